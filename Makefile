@@ -1,0 +1,67 @@
+# `make` builds into build/. See README.md for the other targets.
+
+VERSION := 0.1.0
+PREFIX ?= /usr/local
+BUILD ?= build
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
+	-Wundef -Wvla -Wwrite-strings -Wimplicit-fallthrough -Wno-unused-parameter
+HARDENING := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong \
+	-fstack-clash-protection -fcf-protection -fPIE
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DRUNSBX_VERSION='"$(VERSION)"' -I. -I$(BUILD)/gen
+ALL_CFLAGS = $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS)
+ALL_LDFLAGS = -pie -Wl,-z,relro,-z,now,-z,noexecstack $(LDFLAGS)
+
+# `make BUILD=build/asan SANITIZE=address,undefined` instruments runsbx and the sentry.
+SANITIZER = $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer -U_FORTIFY_SOURCE)
+
+RUNSBX := $(BUILD)/bin/runsbx
+SENTRY := $(BUILD)/libexec/runsbx/runsbx-sentry
+
+objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
+
+# Everything below tools/ but the sentry's main(), for programs and tests to take what they need.
+LIBRARY := $(BUILD)/librunsbx.a
+LIBRARY_SOURCES := $(filter-out sentry/main.c,$(wildcard platform/*.c platform/x86_64/*.[cS] \
+	fs/*.c fs/*/*.c net/*.c sentry/*.c sentry/sys/*.c sentry/ipc/*.c sentry/ptrace/*.c))
+RUNSBX_SOURCES := $(wildcard tools/runsbx/*.c)
+
+.PHONY: all install uninstall clean
+all: $(RUNSBX) $(SENTRY)
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) $(SANITIZER) -MMD -MP -c -o $@ $<
+
+$(BUILD)/obj/%.o: %.S
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) -fcf-protection -Wa,-I$(BUILD)/gen -MMD -MP -c -o $@ $<
+
+# A thin archive keeps paths, so two files may share a name.
+$(LIBRARY): $(call objects,$(LIBRARY_SOURCES))
+	@rm -f $@
+	@$(AR) rcsTP $@ $^
+
+$(RUNSBX): $(call objects,$(RUNSBX_SOURCES)) $(LIBRARY)
+	@mkdir -p $(@D)
+	$(CC) $(SANITIZER) $(ALL_LDFLAGS) -o $@ $^
+
+$(SENTRY): $(call objects,sentry/main.c) $(LIBRARY)
+	@mkdir -p $(@D)
+	$(CC) $(SANITIZER) $(ALL_LDFLAGS) -o $@ $^ -pthread
+
+install: all
+	install -D -m 755 $(RUNSBX) "$(DESTDIR)$(PREFIX)/bin/runsbx"
+	install -D -m 755 $(SENTRY) "$(DESTDIR)$(PREFIX)/libexec/runsbx/runsbx-sentry"
+
+uninstall:
+	rm -f "$(DESTDIR)$(PREFIX)/bin/runsbx" "$(DESTDIR)$(PREFIX)/libexec/runsbx/runsbx-sentry"
+	-rmdir "$(DESTDIR)$(PREFIX)/libexec/runsbx"
+
+clean:
+	rm -rf $(BUILD)
+
+include $(wildcard tools/*/rules.mk test/rules.mk test/*/rules.mk)
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

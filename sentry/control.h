@@ -1,0 +1,148 @@
+/*
+ * The control protocol between runsbx and its sentry: the sentry's one public header.
+ *
+ * runsbx starts the sentry with no arguments and an empty environment, in a session of its own,
+ * with one end of a stream socket pair on CONTROL_FD, /dev/null on 0 and 1, and its own standard
+ * error on 2. It sends CONFIGURE and START. The sentry ends with EXITED or FAILED, by which time
+ * every guest is gone. If the socket closes, the sentry kills the guests and exits.
+ *
+ * Neither side trusts the other's bytes. Both come from one build, so there is no negotiation:
+ * CONFIGURE carries a version, which must match.
+ */
+#pragma once
+
+#include "platform/buf.h"
+
+#define CONTROL_FD 3
+#define CONTROL_VERSION 1
+#define CONTROL_MAX_PAYLOAD (16u << 20)
+#define CONTROL_MAX_FDS 64
+
+/* Where the sentry is, from the folder that holds runsbx. */
+#define SENTRY_RELATIVE_PATH "../libexec/runsbx/runsbx-sentry"
+
+enum control_type {
+	/* To the sentry. */
+	CONTROL_CONFIGURE = 1, /* struct sandbox_config */
+	CONTROL_START,	       /* struct command_spec, with its descriptors attached */
+	CONTROL_SIGNAL,	       /* struct signal_request */
+	CONTROL_KILL,	       /* no payload: end every guest now, and answer EXITED */
+	/* From the sentry. */
+	CONTROL_EXITED, /* struct command_report */
+	CONTROL_FAILED, /* struct command_failure */
+};
+
+enum platform_kind {
+	PLATFORM_AUTO,
+	PLATFORM_NOTIFY,
+	PLATFORM_PTRACE,
+};
+
+struct sandbox_config {
+	bool read_only;
+	enum platform_kind platform;
+};
+
+struct command_spec {
+	/* Both end with NULL. argv[0] is looked for on envp's PATH, inside the sandbox. */
+	const char **argv, **envp;
+	const char *workdir;
+	/* If the guest cannot enter `workdir`, start in / rather than fail. */
+	bool workdir_optional;
+	/* NAME or UID[:GID], looked up in the sandbox's /etc/passwd; "" for the caller's ids. */
+	const char *user;
+	/* With `user`: take HOME, or USER, from that user's entry instead of from `envp`. */
+	bool home_from_user, name_from_user;
+	/* The number that each attached descriptor gets in the guest. No other is open there. */
+	uint32_t fd_count;
+	int fd_numbers[CONTROL_MAX_FDS];
+	/* The guest's number for a private pty to make its controlling terminal, or -1. */
+	int terminal_fd;
+	/* Signals that the command starts with ignored, and blocked: bit N - 1 for signal N. */
+	uint64_t ignored_signals, blocked_signals;
+};
+
+enum signal_scope {
+	SIGNAL_COMMAND, /* the command's first process */
+	SIGNAL_GROUP,	/* its process group, as a terminal would */
+	SIGNAL_SANDBOX, /* every guest */
+};
+
+struct signal_request {
+	int signal;
+	enum signal_scope scope;
+};
+
+enum limit_kind {
+	LIMIT_NONE,
+	LIMIT_TIMEOUT,
+	LIMIT_CPU_TIME,
+	LIMIT_MEMORY,
+	LIMIT_DISK,
+	LIMIT_PIDS,
+	LIMIT_OUTPUT,
+};
+
+struct command_report {
+	int wait_status; /* as from waitpid() */
+	enum limit_kind limit;
+	uint64_t cpu_ms, peak_memory_bytes, overlay_bytes, denied;
+};
+
+enum exit_status {
+	EXIT_TIMEOUT = 124,
+	EXIT_RUNSBX_FAILED = 125,
+	EXIT_CANNOT_RUN = 126,
+	EXIT_NOT_FOUND = 127,
+	EXIT_LIMIT = 137,
+};
+
+struct command_failure {
+	enum exit_status status; /* 125, 126 or 127 */
+	const char *message;	 /* cause and remedy; may hold any bytes, so escape it */
+};
+
+/* A message, whole or in part. Zero it before the first control_receive(). */
+struct control_message {
+	enum control_type type;
+	struct buf payload;
+	uint32_t fd_count;
+	int fds[CONTROL_MAX_FDS]; /* close-on-exec; take_fd() those that you keep */
+	/* Progress of the read. */
+	uint32_t header[2];
+	size_t received;
+};
+
+/* Sends a message whole, waiting if need be. `payload` may be NULL. */
+int control_send(int socket, enum control_type type, const struct buf *payload, const int *fds,
+		 uint32_t fd_count);
+
+/*
+ * Reads without waiting. Returns 0 once `message` is whole, -EAGAIN if the call is to be repeated
+ * when the socket is readable, -EPIPE at its end, and -EBADMSG for a frame beyond the limits.
+ */
+int control_receive(int socket, struct control_message *message);
+
+/* Frees the payload and the descriptors, and readies `message` for the next read. */
+void control_message_reset(struct control_message *message);
+
+/*
+ * Payloads. A decoder returns -EBADMSG unless every field is in range. The strings that it yields
+ * point into `payload`.
+ */
+void control_encode_config(struct buf *payload, const struct sandbox_config *config);
+int control_decode_config(const struct buf *payload, struct sandbox_config *config);
+
+void control_encode_command(struct buf *payload, const struct command_spec *spec);
+int control_decode_command(const struct buf *payload, struct command_spec *spec);
+/* Frees the arrays of a decoded command. */
+void command_spec_free(struct command_spec *spec);
+
+void control_encode_signal(struct buf *payload, const struct signal_request *request);
+int control_decode_signal(const struct buf *payload, struct signal_request *request);
+
+void control_encode_report(struct buf *payload, const struct command_report *report);
+int control_decode_report(const struct buf *payload, struct command_report *report);
+
+void control_encode_failure(struct buf *payload, const struct command_failure *failure);
+int control_decode_failure(const struct buf *payload, struct command_failure *failure);
