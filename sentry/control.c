@@ -1,0 +1,340 @@
+/*
+ * A frame is two 32-bit words, the type and the payload's length, and then the payload.
+ * Descriptors travel with its first byte.
+ */
+#include "sentry/control.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+enum {
+	HEADER_TYPE,
+	HEADER_LENGTH,
+};
+
+union fd_space {
+	struct cmsghdr align;
+	char bytes[CMSG_SPACE(CONTROL_MAX_FDS * sizeof(int))];
+};
+
+static void attach_fds(struct msghdr *msg, union fd_space *space, const int *fds, uint32_t count)
+{
+	memset(space, 0, sizeof(*space));
+	msg->msg_control = space;
+	msg->msg_controllen = CMSG_SPACE(count * sizeof(int));
+	space->align.cmsg_level = SOL_SOCKET;
+	space->align.cmsg_type = SCM_RIGHTS;
+	space->align.cmsg_len = CMSG_LEN(count * sizeof(int));
+	memcpy(space->bytes + CMSG_LEN(0), fds, count * sizeof(int));
+}
+
+/* Leaves in `msg` what remains to be sent after `size` bytes. */
+static void advance(struct msghdr *msg, size_t size)
+{
+	msg->msg_control = NULL;
+	msg->msg_controllen = 0;
+	while (msg->msg_iovlen > 0 && size >= msg->msg_iov->iov_len) {
+		size -= msg->msg_iov->iov_len;
+		msg->msg_iov++;
+		msg->msg_iovlen--;
+	}
+	if (msg->msg_iovlen > 0) {
+		msg->msg_iov->iov_base = (char *)msg->msg_iov->iov_base + size;
+		msg->msg_iov->iov_len -= size;
+	}
+}
+
+int control_send(int socket, enum control_type type, const struct buf *payload, const int *fds,
+		 uint32_t fd_count)
+{
+	size_t length = payload ? payload->length : 0;
+	uint32_t header[2] = { [HEADER_TYPE] = type, [HEADER_LENGTH] = (uint32_t)length };
+	struct iovec parts[2] = { { header, sizeof(header) },
+				  { payload ? payload->data : NULL, length } };
+	struct msghdr msg = { .msg_iov = parts, .msg_iovlen = ARRAY_SIZE(parts) };
+	union fd_space space;
+
+	if (length > CONTROL_MAX_PAYLOAD || fd_count > CONTROL_MAX_FDS)
+		return -EMSGSIZE;
+	if (fd_count > 0)
+		attach_fds(&msg, &space, fds, fd_count);
+	while (msg.msg_iovlen > 0) {
+		ssize_t sent = check_long(sendmsg(socket, &msg, MSG_NOSIGNAL));
+
+		if (sent >= 0)
+			advance(&msg, (size_t)sent);
+		else if (sent == -EAGAIN)
+			(void)poll(&(struct pollfd){ .fd = socket, .events = POLLOUT }, 1, -1);
+		else if (sent != -EINTR)
+			return sent == -ECONNRESET ? -EPIPE : (int)sent;
+	}
+	return 0;
+}
+
+/* Takes every descriptor that arrived, so that none leaks even where the frame is refused. */
+static int collect_fds(struct msghdr *msg, struct control_message *message)
+{
+	int err = msg->msg_flags & MSG_CTRUNC ? -EBADMSG : 0;
+
+	for (struct cmsghdr *cmsg = CMSG_FIRSTHDR(msg); cmsg; cmsg = CMSG_NXTHDR(msg, cmsg)) {
+		if (cmsg->cmsg_level != SOL_SOCKET || cmsg->cmsg_type != SCM_RIGHTS)
+			continue;
+		for (size_t at = 0; CMSG_LEN(at + sizeof(int)) <= cmsg->cmsg_len;
+		     at += sizeof(int)) {
+			int fd;
+
+			memcpy(&fd, CMSG_DATA(cmsg) + at, sizeof(fd));
+			if (message->fd_count < CONTROL_MAX_FDS) {
+				message->fds[message->fd_count++] = fd;
+			} else {
+				close(fd);
+				err = -EBADMSG;
+			}
+		}
+	}
+	return err;
+}
+
+/* Never reads past the frame, or the next one's descriptors would come along. */
+static int receive_some(int socket, struct control_message *message, void *out, size_t size)
+{
+	union fd_space space;
+	struct msghdr msg = {
+		.msg_iov = &(struct iovec){ out, size },
+		.msg_iovlen = 1,
+		.msg_control = &space,
+		.msg_controllen = sizeof(space),
+	};
+	ssize_t got = check_long(recvmsg(socket, &msg, MSG_DONTWAIT | MSG_CMSG_CLOEXEC));
+
+	if (got == 0 || got == -ECONNRESET)
+		return -EPIPE;
+	if (got < 0)
+		return got == -EINTR ? 0 : (int)got;
+	message->received += (size_t)got;
+	return collect_fds(&msg, message);
+}
+
+int control_receive(int socket, struct control_message *message)
+{
+	const size_t header_size = sizeof(message->header);
+
+	while (message->received < header_size) {
+		int err = receive_some(socket, message, (char *)message->header + message->received,
+				       header_size - message->received);
+		if (err < 0)
+			return err;
+	}
+
+	uint32_t type = message->header[HEADER_TYPE], length = message->header[HEADER_LENGTH];
+	if (type < CONTROL_CONFIGURE || type > CONTROL_FAILED || length > CONTROL_MAX_PAYLOAD)
+		return -EBADMSG;
+	message->type = (enum control_type)type;
+	if (message->payload.length < length)
+		buf_extend(&message->payload, length);
+
+	while (message->received < header_size + length) {
+		size_t have = message->received - header_size;
+		int err =
+			receive_some(socket, message, message->payload.data + have, length - have);
+
+		if (err < 0)
+			return err;
+	}
+	return 0;
+}
+
+void control_message_reset(struct control_message *message)
+{
+	for (uint32_t i = 0; i < message->fd_count; i++)
+		close_fd(&message->fds[i]);
+	buf_free(&message->payload);
+	*message = (struct control_message){ 0 };
+}
+
+static struct reader read_payload(const struct buf *payload)
+{
+	return reader_of(payload->data, payload->length);
+}
+
+static uint32_t read_in_range(struct reader *reader, uint32_t least, uint32_t most)
+{
+	uint32_t value = reader_u32(reader);
+
+	if (value >= least && value <= most)
+		return value;
+	reader->failed = true;
+	return 0;
+}
+
+static bool read_bool(struct reader *reader)
+{
+	return read_in_range(reader, 0, 1);
+}
+
+void control_encode_config(struct buf *payload, const struct sandbox_config *config)
+{
+	buf_put_u32(payload, CONTROL_VERSION);
+	buf_put_u32(payload, config->read_only);
+	buf_put_u32(payload, config->platform);
+}
+
+int control_decode_config(const struct buf *payload, struct sandbox_config *config)
+{
+	struct reader reader = read_payload(payload);
+
+	read_in_range(&reader, CONTROL_VERSION, CONTROL_VERSION);
+	config->read_only = read_bool(&reader);
+	config->platform = read_in_range(&reader, PLATFORM_AUTO, PLATFORM_PTRACE);
+	return reader_finish(&reader);
+}
+
+static void put_strings(struct buf *payload, const char *const *strings)
+{
+	uint32_t count = 0;
+
+	while (strings[count])
+		count++;
+	buf_put_u32(payload, count);
+	for (uint32_t i = 0; i < count; i++)
+		buf_put_string(payload, strings[i]);
+}
+
+static const char **read_strings(struct reader *reader, uint32_t least)
+{
+	/* A string takes a byte or more, so the payload bounds the allocation. */
+	uint32_t count = read_in_range(reader, least, MIN(reader->left, CONTROL_MAX_PAYLOAD));
+	const char **strings = xcalloc((size_t)count + 1, sizeof(*strings));
+
+	for (uint32_t i = 0; i < count; i++)
+		strings[i] = reader_string(reader);
+	return strings;
+}
+
+void control_encode_command(struct buf *payload, const struct command_spec *spec)
+{
+	put_strings(payload, spec->argv);
+	put_strings(payload, spec->envp);
+	buf_put_string(payload, spec->workdir);
+	buf_put_u32(payload, spec->workdir_optional);
+	buf_put_string(payload, spec->user);
+	buf_put_u32(payload, spec->home_from_user);
+	buf_put_u32(payload, spec->name_from_user);
+	buf_put_u32(payload, spec->fd_count);
+	for (uint32_t i = 0; i < spec->fd_count; i++)
+		buf_put_u32(payload, (uint32_t)spec->fd_numbers[i]);
+	buf_put_u32(payload, (uint32_t)spec->terminal_fd);
+	buf_put_u64(payload, spec->ignored_signals);
+	buf_put_u64(payload, spec->blocked_signals);
+}
+
+static bool holds(const int *numbers, uint32_t count, int number)
+{
+	for (uint32_t i = 0; i < count; i++) {
+		if (numbers[i] == number)
+			return true;
+	}
+	return false;
+}
+
+/* The numbers are distinct, and the terminal is among them. */
+static void read_fd_numbers(struct reader *reader, struct command_spec *spec)
+{
+	spec->fd_count = read_in_range(reader, 0, CONTROL_MAX_FDS);
+	for (uint32_t i = 0; i < spec->fd_count; i++) {
+		spec->fd_numbers[i] = (int)read_in_range(reader, 0, INT32_MAX);
+		if (holds(spec->fd_numbers, i, spec->fd_numbers[i]))
+			reader->failed = true;
+	}
+	spec->terminal_fd = (int)reader_u32(reader);
+	if (spec->terminal_fd != -1 && !holds(spec->fd_numbers, spec->fd_count, spec->terminal_fd))
+		reader->failed = true;
+}
+
+int control_decode_command(const struct buf *payload, struct command_spec *spec)
+{
+	struct reader reader = read_payload(payload);
+
+	*spec = (struct command_spec){ 0 };
+	spec->argv = read_strings(&reader, 1);
+	spec->envp = read_strings(&reader, 0);
+	spec->workdir = reader_string(&reader);
+	spec->workdir_optional = read_bool(&reader);
+	spec->user = reader_string(&reader);
+	spec->home_from_user = read_bool(&reader);
+	spec->name_from_user = read_bool(&reader);
+	read_fd_numbers(&reader, spec);
+	spec->ignored_signals = reader_u64(&reader);
+	spec->blocked_signals = reader_u64(&reader);
+
+	int err = reader_finish(&reader);
+	if (err < 0)
+		command_spec_free(spec);
+	return err;
+}
+
+void command_spec_free(struct command_spec *spec)
+{
+	free(take_ptr(&spec->argv));
+	free(take_ptr(&spec->envp));
+}
+
+void control_encode_signal(struct buf *payload, const struct signal_request *request)
+{
+	buf_put_u32(payload, (uint32_t)request->signal);
+	buf_put_u32(payload, request->scope);
+}
+
+int control_decode_signal(const struct buf *payload, struct signal_request *request)
+{
+	struct reader reader = read_payload(payload);
+
+	request->signal = (int)read_in_range(&reader, 1, NSIG - 1);
+	request->scope = read_in_range(&reader, SIGNAL_COMMAND, SIGNAL_SANDBOX);
+	return reader_finish(&reader);
+}
+
+void control_encode_report(struct buf *payload, const struct command_report *report)
+{
+	buf_put_u32(payload, (uint32_t)report->wait_status);
+	buf_put_u32(payload, report->limit);
+	buf_put_u64(payload, report->cpu_ms);
+	buf_put_u64(payload, report->peak_memory_bytes);
+	buf_put_u64(payload, report->overlay_bytes);
+	buf_put_u64(payload, report->denied);
+}
+
+static bool is_final_status(int status)
+{
+	return WIFEXITED(status) || (WIFSIGNALED(status) && WTERMSIG(status) < NSIG);
+}
+
+int control_decode_report(const struct buf *payload, struct command_report *report)
+{
+	struct reader reader = read_payload(payload);
+
+	report->wait_status = (int)read_in_range(&reader, 0, UINT16_MAX);
+	report->limit = read_in_range(&reader, LIMIT_NONE, LIMIT_OUTPUT);
+	report->cpu_ms = reader_u64(&reader);
+	report->peak_memory_bytes = reader_u64(&reader);
+	report->overlay_bytes = reader_u64(&reader);
+	report->denied = reader_u64(&reader);
+	return is_final_status(report->wait_status) ? reader_finish(&reader) : -EBADMSG;
+}
+
+void control_encode_failure(struct buf *payload, const struct command_failure *failure)
+{
+	buf_put_u32(payload, failure->status);
+	buf_put_string(payload, failure->message);
+}
+
+int control_decode_failure(const struct buf *payload, struct command_failure *failure)
+{
+	struct reader reader = read_payload(payload);
+
+	failure->status = read_in_range(&reader, EXIT_RUNSBX_FAILED, EXIT_NOT_FOUND);
+	failure->message = reader_string(&reader);
+	return reader_finish(&reader);
+}
