@@ -1,0 +1,19 @@
+/* Character devices. A device node opens a driver of the sentry's, never a host path. */
+#pragma once
+
+#include "fs/node.h"
+
+struct driver {
+	unsigned int major, first_minor, last_minor;
+	/* As the `open` of struct node_ops. */
+	int (*open)(struct node *node, const struct actor *actor, int flags);
+	struct list link;
+};
+
+void driver_register(struct driver *driver);
+
+/* -ENXIO where there is no driver. */
+int device_open(struct node *node, const struct actor *actor, int flags);
+
+/* Makes /dev, with its devices, links and /dev/shm. Not yet attached. */
+struct mount *dev_fs_new(void);

@@ -1,0 +1,16 @@
+/*
+ * The overlay: a tree in memory over a folder of the host, which it only reads. With no folder
+ * beneath, it is a plain memory file system.
+ */
+#pragma once
+
+#include "fs/node.h"
+
+/* A mount over the host folder `root_fd`, which this takes over. Not yet attached. */
+int overlay_new(int root_fd, struct mount **out);
+
+/* An empty mount whose root belongs to root. Not yet attached. */
+struct mount *memory_fs_new(const char *type, mode_t root_mode);
+
+/* An unlinked regular file that holds `fd`, a memfd. Returns the guest's descriptor: `fd`. */
+int overlay_adopt_memfd(int fd, const char *name, const struct cred *cred);

@@ -1,0 +1,45 @@
+/* The host's /proc, through which the sentry looks at guests and reopens descriptors. */
+#pragma once
+
+#include "platform/util.h"
+
+#include <sys/stat.h>
+
+/* Opens /proc, and checks that it shows this process. */
+int procfs_init(void);
+int procfs_fd(void);
+
+/* Reads the start of /proc/TID/NAME with one read(), and terminates it. Returns its length. */
+ssize_t procfs_read(pid_t tid, const char *name, char *out, size_t size);
+
+/* The number after "\nKEY:" in a text such as /proc/PID/status, or -ENOENT. */
+int procfs_field(const char *text, const char *key, int base, uint64_t *value);
+
+/* The status of the inode behind a thread's descriptor, or -EBADF. */
+int procfs_stat_fd(pid_t tid, int fd, struct stat *st);
+
+/* An O_PATH descriptor for that inode, or -EBADF if it is no longer the one in `expected`. */
+int procfs_pin_fd(pid_t tid, int fd, const struct stat *expected);
+
+struct fd_info {
+	int64_t position;
+	int flags; /* with O_CLOEXEC */
+	uint64_t ino, mount_id;
+};
+
+/* One consistent look at a thread's open file. */
+int procfs_fd_info(pid_t tid, int fd, struct fd_info *info);
+
+/* A new, close-on-exec open file for the inode behind the sentry's own `fd`. */
+int procfs_reopen(int fd, int flags);
+
+struct process_stat {
+	char state;
+	pid_t parent, group, session;
+	dev_t terminal;
+	/* In clock ticks: its own, and that of the children that it has waited for. */
+	uint64_t cpu, children_cpu;
+	uint64_t resident_pages;
+};
+
+int procfs_process_stat(pid_t pid, struct process_stat *out);

@@ -1,0 +1,146 @@
+/*
+ * Catching a guest's calls and answering them.
+ *
+ * A call arrives by seccomp notification or at a ptrace stop; handlers need not know which. A
+ * handler returns the call's result, -ESLEEP from wait_on(), or whatever one of the trap_*()
+ * actions below returned. ptrace stays attached for the life cycle and for signals.
+ */
+#pragma once
+
+#include "platform/hash.h"
+#include "platform/loop.h"
+#include "platform/memory.h"
+#include "platform/wait.h"
+#include "platform/x86_64/arch.h"
+
+/* Never seen by a guest: an action has been recorded, and decides the result. */
+#define EDEFERRED 601
+
+#define TRAP_SCRATCH_SIZE 512
+
+struct tracee;
+
+/* Goes on with a call once an action has yielded `result`. Returns as a handler does. */
+typedef long trap_step(struct tracee *tracee, long result);
+
+enum trap_action_kind {
+	ACTION_CONTINUE,
+	ACTION_SUBSTITUTE,
+	ACTION_INSTALL,
+};
+
+struct trap_action {
+	enum trap_action_kind kind;
+	bool may_block;
+	struct syscall call;
+	int fd, fd_number, fd_flags;
+	trap_step *then;
+};
+
+enum tracee_state {
+	TRACEE_RUNNING,	 /* in its own code, or in a call that the sentry has done with */
+	TRACEE_NOTIFIED, /* waits for the answer to a notification */
+	TRACEE_AT_ENTRY, /* stopped before its call */
+	TRACEE_AT_EXIT,	 /* stopped after its call, or after a substitute */
+	TRACEE_STOPPING, /* on its way from a notification to a stop */
+	TRACEE_ENTERING, /* on its way back into the kernel, for a substitute */
+	TRACEE_IN_SUBSTITUTE,
+};
+
+/* One guest thread. Zero it before tracee_attach(). */
+struct tracee {
+	pid_t tid;
+	/* The call being served, as the guest made it. */
+	struct syscall call;
+	struct waiter waiter;
+
+	/* The rest is the platform's. */
+	struct hash_link link;
+	enum tracee_state state;
+	uint64_t notification;
+	struct trap_action action, delivery;
+	struct list delivery_link;
+	struct regs regs;
+	uint64_t signal_mask;
+	bool signals_held;
+	bool committed;
+	bool may_fail_with_eintr;
+	bool sleeping;
+	int64_t timeout_at;
+	struct timer timer;
+	int scratch_slot;
+};
+
+/* What the platform asks of the layer that decides. */
+struct trap_hooks {
+	/* Decides tracee->call. */
+	long (*serve)(struct tracee *tracee);
+	/* Whether the filter lets `call` through to the host. */
+	bool (*passes)(const struct syscall *call);
+	/* `parent` made a thread or process. The hook calls tracee_attach() for it. */
+	void (*cloned)(struct tracee *parent, pid_t child);
+	/* Whether a clone may be under way, whose child has shown up before its parent's report. */
+	bool (*clone_pending)(void);
+	/* An exec succeeded. A thread that was not its process's first has taken that one's id. */
+	void (*execed)(struct tracee *tracee);
+	/* The thread is gone, and the hook frees it. `status` is as from waitpid(). */
+	void (*exited)(struct tracee *tracee, int status);
+};
+
+/* Blocks SIGCHLD, and has the loop handle tracees' stops from now on. */
+int trap_init(const struct trap_hooks *hooks);
+
+/* Starts to track a thread that is traced already. */
+void tracee_attach(struct tracee *tracee, pid_t tid);
+struct tracee *tracee_find(pid_t tid);
+
+/* Kills every guest process, and returns once they are all gone. */
+void trap_kill_all(void);
+
+/*
+ * Call before the first effect of a call that must not happen twice. Fails, and the handler with
+ * it, if the guest has already abandoned the call.
+ */
+int trap_commit(struct tracee *tracee);
+
+enum trap_blocking {
+	TRAP_PROMPT,	/* never fails with EINTR on Linux */
+	TRAP_MAY_BLOCK, /* a signal interrupts it as usual */
+};
+
+/*
+ * Lets the host run the call. Only for a call that is harmless with any memory contents and any
+ * descriptor behind its numbers.
+ */
+long trap_continue(struct tracee *tracee, enum trap_blocking blocking);
+
+/*
+ * Has the guest run `call` on the host, at its own syscall instruction, in place of its own call.
+ * `call` must be as harmless as a continued one, and its result is the guest's word: a guest's own
+ * filter can forge it. With TRAP_MAY_BLOCK, `then` may get a -ERESTART* code, and should return
+ * it. A NULL `then` makes the result the call's. Costs two or three ptrace stops.
+ */
+long trap_substitute(struct tracee *tracee, struct syscall call, enum trap_blocking blocking,
+		     trap_step *then);
+
+/*
+ * Gives the guest `fd`, which this takes over; a negative one is returned as it is. `number` is
+ * where it goes, or -1 for the lowest free. Of `flags`, only O_CLOEXEC counts. `then` gets the
+ * guest's number or an error; if it is NULL, that is the call's result.
+ */
+long trap_install_fd(struct tracee *tracee, int fd, int number, int flags, trap_step *then);
+
+/*
+ * TRAP_SCRATCH_SIZE bytes of guest memory for a substitute's arguments, until the call ends, or 0
+ * if too many calls hold some. The guest can change them, so nothing may rest on them.
+ */
+guest_addr trap_scratch(struct tracee *tracee);
+
+/*
+ * Continues a wait that fails with EINTR at any signal, noting when it times out. If a signal that
+ * the guest ignores interrupts it, as happens only under ptrace, it goes on for what remains.
+ */
+long trap_continue_until(struct tracee *tracee, int64_t deadline);
+
+/* Makes a tracee leave any interruptible wait, and make its call again. */
+void tracee_interrupt(struct tracee *tracee);

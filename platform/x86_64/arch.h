@@ -1,0 +1,50 @@
+/* Registers and syscall numbers of x86-64. */
+#pragma once
+
+#include "platform/x86_64/syscall_nr.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+#include <sys/user.h>
+
+#ifndef __x86_64__
+#error "runsbx runs on x86-64 only"
+#endif
+
+#define GUEST_PAGE_SIZE 4096ULL
+#define GUEST_ADDRESS_END 0x7ffffffff000ULL
+
+struct syscall {
+	int nr;
+	uint64_t arg[6];
+};
+
+#define SYSCALL(name, ...) ((struct syscall){ .nr = __NR_##name, .arg = { __VA_ARGS__ } })
+
+struct regs {
+	struct user_regs_struct user;
+};
+
+/* Of a thread in a ptrace stop. */
+int regs_load(pid_t tid, struct regs *regs);
+int regs_store(pid_t tid, const struct regs *regs);
+
+/* The call that the thread is in. Its number is negative if it is in none. */
+struct syscall regs_call(const struct regs *regs);
+long regs_result(const struct regs *regs);
+
+/* At a stop before a call: makes it `call` instead. */
+void regs_set_call(struct regs *regs, const struct syscall *call);
+
+/* At a stop before a call: skips it, and has it return `result`. */
+void regs_skip_call(struct regs *regs, long result);
+
+/* At a stop after a call. */
+void regs_set_result(struct regs *regs, long result);
+
+/* At a stop after a call: backs up to the syscall instruction, so that `call` comes next. */
+void regs_reenter(struct regs *regs, const struct syscall *call);
+
+/* Whether a stopped thread's call came through the 64-bit ABI. */
+bool arch_call_is_native(pid_t tid);

@@ -1,0 +1,63 @@
+/*
+ * What the sentry and the stub agree on. The stub is the only program that the host kernel ever
+ * runs in a sandbox: it maps the real one, and stays mapped. The sentry trusts nothing it says.
+ */
+#pragma once
+
+/* Code and constants. Nothing is mapped below, so the filter guards them with one comparison. */
+#define STUB_START 0x10000
+#define STUB_END 0x12000
+
+/* The first constant: "/proc/self/exe", the path of every exec that reaches the host. */
+#define STUB_EXEC_PATH STUB_START
+
+/*
+ * Writable memory: struct stub_state, then the scratch slots. The heap starts after it, clear of
+ * non-PIE programs and within the range where sanitizers expect a program.
+ */
+#define STUB_DATA 0x550000000000
+#define STUB_SCRATCH (STUB_DATA + 0x1000)
+#define STUB_SCRATCH_SIZE 0x400000
+
+/* The stub calls ioctl(-1, STUB_IOCTL) for its plan: a call that containers' filters allow. */
+#define STUB_IOCTL 0x72736278
+
+#ifndef __ASSEMBLER__
+
+#include <stdint.h>
+
+#define STUB_MAX_SEGMENTS 24
+#define STUB_MAX_AUXV 40
+#define STUB_MAX_STRINGS 6144
+
+struct stub_segment {
+	uint64_t address, offset, file_size, memory_size;
+	uint32_t protection;
+};
+
+struct stub_image {
+	int32_t fd; /* -1 for an absent interpreter */
+	uint32_t relocatable;
+	uint32_t segment_count;
+	uint64_t start, end, alignment;
+	uint64_t entry, headers, header_count;
+	struct stub_segment segments[STUB_MAX_SEGMENTS];
+};
+
+struct stub_plan {
+	struct stub_image program, interpreter;
+	uint32_t executable_stack;
+	uint32_t uid, euid, gid, egid;
+	char name[16];
+	/* `strings` holds the path for AT_EXECFN, then `prefix_count` words to replace argv[0]. */
+	uint32_t prefix_count, prefix_offset, strings_length;
+	char strings[STUB_MAX_STRINGS];
+};
+
+/* What the stub leaves at STUB_DATA, for /proc/PID/cmdline, environ and auxv. */
+struct stub_state {
+	uint64_t arg_start, arg_end, env_start, env_end;
+	uint64_t auxv[STUB_MAX_AUXV][2]; /* ends with AT_NULL */
+};
+
+#endif

@@ -1,0 +1,103 @@
+/* The sandbox's threads and processes. */
+#pragma once
+
+#include "fs/vfs.h"
+#include "platform/trap.h"
+
+#include <sys/resource.h>
+
+struct exec_request;
+
+struct process {
+	pid_t pid;
+	struct hash_link link;
+	struct list sibling; /* in process_list() */
+	/* Empty once it has ended. It stays listed until its parent has waited for it. */
+	struct list tasks;
+	struct node *exe;
+	/* What the guest set. The host's values must stay as the sentry needs them. */
+	bool dumpable;
+	struct rlimit core_limit;
+};
+
+struct task {
+	struct tracee tracee;
+	struct actor actor;
+	struct process *process;
+	struct list sibling; /* in its process's `tasks` */
+	/* From a clone call until its child is reported, or the next call shows that it failed. */
+	struct list cloning_link;
+	uint64_t clone_flags;
+	/* From an exec call until the stub has asked for it. */
+	struct exec_request *exec;
+};
+
+static inline struct task *task_of(struct tracee *tracee)
+{
+	return container_of(tracee, struct task, tracee);
+}
+
+/*
+ * Every process id that crosses the boundary goes through these. They are the identity in a fresh
+ * sandbox; a restored one must keep showing ids that the host no longer uses.
+ */
+static inline pid_t pid_to_host(pid_t guest_pid)
+{
+	return guest_pid;
+}
+
+static inline pid_t pid_to_guest(pid_t host_pid)
+{
+	return host_pid;
+}
+
+/* These take host ids, and find nothing outside the sandbox. */
+struct task *task_find(pid_t tid);
+/* Finds a zombie too. */
+struct process *process_find(pid_t pid);
+
+/* Every process, oldest first, with zombies that may be gone: process_find() tells. */
+const struct list *process_list(void);
+
+/* A live thread of `process`, or NULL for a zombie. */
+struct task *process_any_task(const struct process *process);
+
+/* Whether `task` may read or trace `target`, by their virtual ids: Linux's ptrace access check. */
+bool task_may_inspect(const struct task *task, const struct task *target);
+
+/* The sandbox's first task. Takes over `cred` and `fs`. */
+struct task *task_create_first(pid_t pid, struct cred *cred, struct fs_context *fs);
+
+/* Notes that `task` is about to clone. */
+void task_begin_clone(struct task *task, uint64_t flags);
+
+/* Takes over `cred`. */
+void task_set_cred(struct task *task, struct cred *cred);
+
+/* Gives `task` a root, working folder and umask of its own. */
+void task_unshare_fs(struct task *task);
+
+/* The life-cycle hooks of struct trap_hooks. */
+void task_cloned(struct tracee *parent, pid_t child);
+bool task_clone_pending(void);
+void task_execed(struct tracee *tracee);
+void task_exited(struct tracee *tracee, int status);
+
+/* Takes a census of descriptors (fs/handle.h). */
+void task_census(void);
+
+static inline int task_read(const struct task *task, guest_addr from, void *to, size_t size)
+{
+	return guest_read(task->tracee.tid, from, to, size);
+}
+
+static inline int task_write(const struct task *task, guest_addr to, const void *from, size_t size)
+{
+	return guest_write(task->tracee.tid, to, from, size);
+}
+
+int task_read_path(const struct task *task, int dirfd, guest_addr from, struct guest_path *path);
+
+/* Reads a path and looks it up, with WALK_* `flags`. */
+int task_lookup(const struct task *task, int dirfd, guest_addr from, unsigned int flags,
+		struct node **out);
