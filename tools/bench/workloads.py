@@ -1,0 +1,86 @@
+"""The rows of the benchmark. To add one, write a function and list it in WORKLOADS.
+
+A workload prints something that proves its work was done, and leaves its folder as it found it.
+One that is more than a single timed command overrides Workload.sample().
+"""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from inputs import NEEDLE, Inputs
+from timing import Peer
+
+
+@dataclass
+class Workload:
+    title: str
+    command: list[str]
+    expected: str
+    samples_per_round: int = 1
+    in_mean: bool = True
+
+    def sample(self, peer: Peer, folder: Path) -> float:
+        return peer.time(self.command, folder, self.expected)
+
+
+def shell(script: str) -> list[str]:
+    return ["/bin/sh", "-ec", script]
+
+
+def startup(inputs: Inputs) -> Workload:
+    return Workload("start, run true, stop", ["/bin/true"], "", samples_per_round=10, in_mean=False)
+
+
+def python(inputs: Inputs) -> Workload:
+    modules = ("argparse, asyncio, csv, decimal, email.message, http.server, json, logging, "
+               "multiprocessing, sqlite3, tarfile, unittest, xml.dom.minidom, zipfile")
+    return Workload("Python imports", ["/usr/bin/python3", "-c",
+                                       f"import {modules}; print(json.dumps([6 * 7]))"], "[42]\n")
+
+
+def node(inputs: Inputs) -> Workload:
+    return Workload("Node start", [shutil.which("node") or "node", "-p", "6 * 7"], "42\n")
+
+
+def find(inputs: Inputs) -> Workload:
+    tree = inputs.large_tree
+    # Asking for the size makes find stat every file.
+    return Workload(f"find, {tree.files:,} files",
+                    shell(f"find {tree.name} -type f -size +0 | wc -l"), f"{tree.files}\n")
+
+
+def grep(inputs: Inputs) -> Workload:
+    tree = inputs.large_tree
+    return Workload(f"grep -r, {tree.files:,} files",
+                    shell(f"grep -r {NEEDLE} {tree.name} | wc -l"), f"{tree.needles}\n")
+
+
+def untar(inputs: Inputs) -> Workload:
+    tree = inputs.small_tree
+    script = f"mkdir out; tar -xf {inputs.archive(tree)} -C out; rm -rv out | grep -c 'txt.$'"
+    return Workload(f"untar and remove, {tree.files:,} files", shell(script), f"{tree.files}\n")
+
+
+def gcc(inputs: Inputs) -> Workload:
+    functions = 40
+    script = f"gcc -O2 {inputs.c_program(functions)}; ./a.out; rm a.out"
+    return Workload("gcc -O2, link and run", shell(script), f"{functions}\n")
+
+
+def fork(inputs: Inputs) -> Workload:
+    count = 200
+    script = f"n=0; while [ $n -lt {count} ]; do /bin/true; n=$((n + 1)); done; echo $n"
+    return Workload(f"fork and exec, {count} times", shell(script), f"{count}\n")
+
+
+def bytewise(inputs: Inputs) -> Workload:
+    count = 50_000
+    script = f"dd if=/dev/zero of=/dev/null bs=1 count={count} 2>&1 | grep 'records out'"
+    return Workload(f"one-byte I/O, {count:,} times", shell(script), f"{count}+0 records out\n")
+
+
+WORKLOADS: dict[str, Callable[[Inputs], Workload]] = {
+    make.__name__: make for make in (startup, python, node, find, grep, untar, gcc, fork, bytewise)
+}
