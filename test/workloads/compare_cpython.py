@@ -15,6 +15,7 @@ MODULES = ("test_signal", "test_socket", "test_subprocess", "test_threading", "t
            "test_mmap", "test_pty", "test_socketserver")
 
 PASSED = "passed"
+NEVER_RAN = "never ran"
 
 
 @dataclass
@@ -24,6 +25,12 @@ class Tally:
     lost: dict[str, str]  # Those of them that do not in the sandbox, and what happened instead.
     seconds: str
     trouble: Verdict | None = None  # A run that did not reach its end.
+
+    def losses(self) -> list[str]:
+        lines = [f"{case}: {why}" for case, why in self.lost.items() if why != NEVER_RAN]
+        if unreached := len(self.lost) - len(lines):
+            lines.append(f"{self.selection}: {unreached} cases {NEVER_RAN}")
+        return lines
 
     def __str__(self) -> str:
         kept = self.native - len(self.lost)
@@ -53,7 +60,7 @@ def compare(arena: Arena, selection: str, native_only: bool) -> Tally:
     run = arena.run(f"{selection}.sandbox", [str(RUNSBX), "--", *command], DEADLINE,
                     sandboxed=True)
     got = outcomes(run)
-    tally.lost = {case: got.get(case, "never ran") for case in passing if got.get(case) != PASSED}
+    tally.lost = {case: got.get(case, NEVER_RAN) for case in passing if got.get(case) != PASSED}
     tally.seconds += f", {run.seconds:.1f} s sandboxed"
     if run.problem():
         tally.trouble = Verdict(FAIL, selection, f"in the sandbox: {run.problem()}",
@@ -64,8 +71,8 @@ def compare(arena: Arena, selection: str, native_only: bool) -> Tally:
 def judge(tallies: list[Tally]) -> list[Verdict]:
     """The share is taken over all the modules together."""
     native = sum(tally.native for tally in tallies)
-    lost = [f"{case}: {outcome}" for tally in tallies for case, outcome in tally.lost.items()]
-    kept = native - len(lost)
+    kept = native - sum(len(tally.lost) for tally in tallies)
+    lost = [line for tally in tallies for line in tally.losses()]
     percent = 100 * kept / native if native else 0
     summary = f"{kept} of {native} cases, {percent:.2f}% (at least {REQUIRED_PERCENT}% must pass)"
     share = Verdict(PASS if percent >= REQUIRED_PERCENT else FAIL, "cpython", summary, lost)

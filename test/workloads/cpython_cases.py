@@ -48,11 +48,10 @@ def load(selection: str) -> list[unittest.TestCase]:
 def run_here(case: unittest.TestCase) -> str:
     result = unittest.TestResult()
     unittest.TestSuite([case]).run(result)  # A suite also runs the class's and module's set-up.
-    for _, trace in result.errors + result.failures:
-        print(f"==== {case.id()}\n{trace}", file=sys.stderr)
-    for _, trace in result.errors + result.failures:
-        cause = re.findall(r"^[\w.]+(?:Error|Exception)\b.*", trace, re.MULTILINE)
-        return "failed: " + (cause or trace.splitlines())[-1][:150]
+    if traces := "".join(trace for _, trace in result.errors + result.failures):
+        print(f"==== {case.id()}\n{traces}", file=sys.stderr)
+        causes = re.findall(r"^[\w.]+(?:Error|Exception)\b.*", traces, re.MULTILINE)
+        return "failed: " + (causes or traces.splitlines())[-1][:150]
     if result.skipped:
         return f"skipped: {result.skipped[0][1]}"
     return "passed" if result.wasSuccessful() else "failed: an unexpected success"

@@ -5,10 +5,16 @@ import sys
 import pexpect
 
 
+class Terminal(pexpect.spawn):
+    def __str__(self):
+        """What a failed wait reports."""
+        return f"the screen ended with {(self.before or '')[-300:]!r}"
+
+
 def start(*command):
     """Starts the command behind this job's arguments, which put it in the sandbox or are none."""
     program, *arguments = [*sys.argv[1:], *command]
-    terminal = pexpect.spawn(program, arguments, dimensions=(24, 80), timeout=30, encoding="utf-8")
+    terminal = Terminal(program, arguments, dimensions=(24, 80), timeout=30, encoding="utf-8")
     terminal.logfile_read = sys.stderr
     return terminal
 
