@@ -1,0 +1,24 @@
+/* The sentry as a child process: starting it, and leaving nothing of it behind. */
+#pragma once
+
+#include "platform/buf.h"
+
+struct child {
+	pid_t pid;
+	int socket;
+};
+
+/*
+ * Starts the sentry as sentry/control.h describes. Signals must have been captured;
+ * `ignored_signals` are those that it would otherwise inherit.
+ */
+int child_start(struct child *child, int null_fd, uint64_t ignored_signals, struct buf *why);
+
+/* After a SIGCHLD: if the sentry is dead, ends the socket, whoever else may hold its other end. */
+void child_check(const struct child *child);
+
+/*
+ * Closes the socket, gives the sentry `grace_ns` to exit and then kills it. Reaps it and any guests
+ * that it left. Returns its wait status.
+ */
+int child_finish(struct child *child, int64_t grace_ns);

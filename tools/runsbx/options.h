@@ -1,0 +1,36 @@
+/*
+ * The flags. One table in options.c drives parsing and help: to add a flag, add a field here, and
+ * a setter and a row there.
+ */
+#pragma once
+
+#include "sentry/control.h"
+#include "tools/runsbx/strlist.h"
+
+#define STANDARD_STREAMS 3
+#define MAX_PASSED_FDS (CONTROL_MAX_FDS - STANDARD_STREAMS)
+
+/* Zeroed, it holds the defaults. Plain strings point into the words that were parsed. */
+struct options {
+	struct sandbox_config config;
+	struct strlist env, env_files;
+	const char *workdir, *user, *report;
+	int64_t timeout_ns;       /* 0 for none */
+	const char *timeout_text; /* as it was typed */
+	bool detached[STANDARD_STREAMS];
+	int passed_fds[MAX_PASSED_FDS];
+	size_t passed_fd_count;
+	bool quiet, help, version;
+
+	/* The words after the flags, ended by NULL, and whether "--" came before them. */
+	char *const *operands;
+	bool separated;
+};
+
+/* Reads flags from `words`, which NULL ends, up to "--" or the first word that is not a flag. */
+int options_parse(struct options *options, char *const *words, struct buf *why);
+
+void options_free(struct options *options);
+
+/* Adds a line for each flag, under headings. */
+void options_describe(struct buf *help);

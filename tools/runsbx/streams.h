@@ -1,0 +1,50 @@
+/*
+ * The command's descriptors. A guest may hold a pipe, /dev/null or a read-only file; for anything
+ * else of the caller's it gets a pipe or a pty, and runsbx copies the bytes.
+ */
+#pragma once
+
+#include "tools/runsbx/options.h"
+#include "tools/runsbx/terminal.h"
+
+#define STREAMS_SLOTS (STANDARD_STREAMS * RELAY_SLOTS + TERMINAL_SLOTS)
+
+/* A standard stream that goes through a pipe. */
+struct piped_stream {
+	struct relay relay;
+	int our_end; /* -1 unless the relay is running */
+	int guest_end;
+	int error; /* why bytes were lost, if the user must be told */
+};
+
+struct streams {
+	/* What to attach to CONTROL_START, and the number that each has in the guest. */
+	int fds[CONTROL_MAX_FDS], numbers[CONTROL_MAX_FDS];
+	uint32_t count;
+	int terminal_number; /* -1 for none */
+
+	struct terminal *terminal; /* NULL for none */
+	struct piped_stream piped[STANDARD_STREAMS];
+	int null_fd;
+	int reopened_input; /* a read-only view of a writable standard input, or -1 */
+};
+
+/*
+ * Call this before anything else is opened for good, while descriptors are still as the caller
+ * left them. Afterwards 0, 1 and 2 are open. Call streams_close() whatever the result.
+ */
+int streams_open(struct streams *streams, const struct options *options, struct buf *why);
+void streams_close(struct streams *streams);
+
+/* Lets go of what has been sent, so that a guest's close() is seen at the other end. */
+void streams_handed_over(struct streams *streams);
+
+/* Fills the slots, and returns how many nanoseconds may pass until streams_step(), or -1. */
+int64_t streams_watch(const struct streams *streams, struct pollfd slots[STREAMS_SLOTS]);
+void streams_step(struct streams *streams, const struct pollfd slots[STREAMS_SLOTS]);
+
+/* With every guest gone: ends the input, delivers what it can, and says whether more remains. */
+bool streams_drain(struct streams *streams);
+
+/* Fails if a stream could not be read or written, other than because its other end had left. */
+int streams_check(const struct streams *streams, struct buf *why);

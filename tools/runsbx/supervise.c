@@ -1,0 +1,281 @@
+#include "tools/runsbx/supervise.h"
+
+#include <sys/wait.h>
+
+#include "tools/runsbx/message.h"
+
+/* Of the sentry's message, this many bytes are shown: enough for a path and a remedy. */
+#define MAX_FAILURE_TEXT 8192
+
+struct supervisor {
+	struct child *sentry;
+	struct streams *streams;
+	const struct signals *signals;
+	struct outcome *outcome;
+	uint64_t forwarded;
+	bool timed_out;
+};
+
+static bool is_running(const struct supervisor *supervisor)
+{
+	return supervisor->sentry->socket >= 0;
+}
+
+/* A sentry that has stopped reading must not hold up runsbx, and a dead one is noticed anyway. */
+static void tell(const struct supervisor *supervisor, enum control_type type,
+		 const struct buf *payload)
+{
+	struct pollfd slot = { .fd = supervisor->sentry->socket, .events = POLLOUT };
+
+	if (poll(&slot, 1, 0) > 0)
+		(void)control_send(slot.fd, type, payload, NULL, 0);
+}
+
+static void send_signal(const struct supervisor *supervisor, int signal, enum signal_scope scope)
+{
+	autobuf struct buf payload = { 0 };
+
+	control_encode_signal(&payload, &(struct signal_request){ signal, scope });
+	tell(supervisor, CONTROL_SIGNAL, &payload);
+}
+
+static void suspend(const struct supervisor *supervisor, int signal)
+{
+	struct terminal *terminal = supervisor->streams->terminal;
+
+	send_signal(supervisor, SIGSTOP, SIGNAL_SANDBOX);
+	if (terminal)
+		terminal_suspend(terminal);
+	signals_stop_self(signal);
+	if (terminal)
+		terminal_resume(terminal);
+	send_signal(supervisor, SIGCONT, SIGNAL_SANDBOX);
+}
+
+static bool is_from_terminal(const struct signalfd_siginfo *info)
+{
+	const int signal = (int)info->ssi_signo;
+
+	return info->ssi_code == SI_KERNEL &&
+	       (signal == SIGINT || signal == SIGQUIT || signal == SIGHUP || signal == SIGWINCH ||
+		signal == SIGCONT);
+}
+
+/* Deals with a signal that concerns runsbx itself. Returns false if it is for the command. */
+static bool consume_signal(const struct supervisor *supervisor, const struct signalfd_siginfo *info)
+{
+	struct terminal *terminal = supervisor->streams->terminal;
+	const int signal = (int)info->ssi_signo;
+
+	switch (signal) {
+	case SIGCHLD:
+		if (is_running(supervisor))
+			child_check(supervisor->sentry);
+		return true;
+	case SIGTSTP:
+	case SIGTTIN:
+	case SIGTTOU:
+		if (!signals_is_default(supervisor->signals, signal))
+			return false;
+		suspend(supervisor, signal);
+		return true;
+	case SIGCONT:
+		if (terminal)
+			terminal_resume(terminal);
+		return !is_running(supervisor);
+	case SIGWINCH:
+		if (terminal)
+			terminal_resize(terminal);
+		/* The pty signals the guests by itself. */
+		return (terminal && is_from_terminal(info)) || !is_running(supervisor);
+	case SIGPIPE:
+	case SIGXFSZ:
+		/* Raised by a write of runsbx's own, which also returned an error. */
+		return (pid_t)info->ssi_pid == getpid();
+	default:
+		return false;
+	}
+}
+
+static void handle_signal(struct supervisor *supervisor, const struct signalfd_siginfo *info)
+{
+	const int signal = (int)info->ssi_signo;
+
+	if (consume_signal(supervisor, info))
+		return;
+	/* Even one that the caller ignores is sent on: the command may have set a handler since. */
+	if (is_running(supervisor)) {
+		supervisor->forwarded |= signal_bit(signal);
+		send_signal(supervisor, signal,
+			    is_from_terminal(info) ? SIGNAL_GROUP : SIGNAL_COMMAND);
+	} else if (signals_is_default(supervisor->signals, signal)) {
+		supervisor->outcome->abandoned_on = signal;
+	}
+}
+
+static int poll_until(struct pollfd *slots, size_t count, int64_t deadline)
+{
+	const int64_t left = MAX(deadline - monotonic_ns(), 0);
+	const struct timespec timeout = { left / NS_PER_SEC, left % NS_PER_SEC };
+	int ready = check(ppoll(slots, count, deadline == NEVER ? NULL : &timeout, NULL));
+
+	return ready == -EINTR ? 0 : ready;
+}
+
+/* Waits once, and serves the streams and a signal. Returns 1 if the sentry has spoken. */
+static int serve(struct supervisor *supervisor, int64_t deadline)
+{
+	enum {
+		SLOT_SENTRY,
+		SLOT_SIGNALS,
+		SLOT_STREAMS
+	};
+	struct pollfd slots[SLOT_STREAMS + STREAMS_SLOTS] = {
+		[SLOT_SENTRY] = { .fd = supervisor->sentry->socket, .events = POLLIN },
+		[SLOT_SIGNALS] = { .fd = supervisor->signals->fd, .events = POLLIN },
+	};
+	const int64_t patience = streams_watch(supervisor->streams, slots + SLOT_STREAMS);
+	struct signalfd_siginfo info;
+
+	if (patience >= 0)
+		deadline = MIN(deadline, monotonic_ns() + patience);
+
+	int err = poll_until(slots, ARRAY_SIZE(slots), deadline);
+	if (err < 0)
+		return err;
+	streams_step(supervisor->streams, slots + SLOT_STREAMS);
+	if (slots[SLOT_SIGNALS].revents && signals_next(supervisor->signals, &info))
+		handle_signal(supervisor, &info);
+	return slots[SLOT_SENTRY].revents != 0;
+}
+
+/* As control_receive(), with -ETIMEDOUT if the sentry does not obey CONTROL_KILL. */
+static int await_answer(struct supervisor *supervisor, int64_t deadline,
+			struct control_message *answer)
+{
+	for (;;) {
+		int err = serve(supervisor, deadline);
+
+		if (err < 0)
+			return err;
+		err = err ? control_receive(supervisor->sentry->socket, answer) : -EAGAIN;
+		if (err != -EAGAIN)
+			return err;
+		if (monotonic_ns() < deadline)
+			continue;
+		if (supervisor->timed_out)
+			return -ETIMEDOUT;
+		supervisor->timed_out = true;
+		tell(supervisor, CONTROL_KILL, NULL);
+		deadline = monotonic_ns() + GRACE_NS;
+	}
+}
+
+static int accept_answer(const struct control_message *answer, struct outcome *outcome)
+{
+	struct command_report report;
+	struct command_failure failure;
+
+	if (answer->fd_count > 0)
+		return -EBADMSG;
+	if (answer->type == CONTROL_EXITED &&
+	    control_decode_report(&answer->payload, &report) == 0) {
+		outcome->reported = true;
+		outcome->command = report;
+		return 0;
+	}
+	if (answer->type == CONTROL_FAILED &&
+	    control_decode_failure(&answer->payload, &failure) == 0) {
+		outcome->failure = (int)failure.status;
+		buf_printf(&outcome->why, "%.*s", MAX_FAILURE_TEXT, failure.message);
+		return 0;
+	}
+	return -EBADMSG;
+}
+
+static void blame_sentry(struct outcome *outcome, int err, int status)
+{
+	struct buf *why = &outcome->why;
+
+	outcome->failure = EXIT_RUNSBX_FAILED;
+	if (err == -EBADMSG)
+		buf_printf(why, "the sentry sent a malformed message; install runsbx and its "
+				"sentry from one build");
+	else if (err != -EPIPE)
+		buf_printf(
+			why,
+			"cannot wait for the sentry: %s; raise the limits that runsbx runs under",
+			strerror(-err));
+	else if (WIFSIGNALED(status))
+		buf_printf(why, "the sentry died of signal %d (%s), and the command with it; %s",
+			   WTERMSIG(status), strsignal(WTERMSIG(status)),
+			   WTERMSIG(status) == SIGKILL
+				   ? "see whether the host ran out of memory"
+				   : "unless you sent it, report this as a bug");
+	else
+		buf_printf(why,
+			   "the sentry exited with status %d before the command ended; unless it "
+			   "said why, report this as a bug",
+			   WEXITSTATUS(status));
+}
+
+static void attend_sentry(struct supervisor *supervisor, int64_t deadline)
+{
+	struct outcome *outcome = supervisor->outcome;
+	struct control_message answer = { 0 };
+	int err = await_answer(supervisor, deadline, &answer);
+
+	if (err == 0)
+		err = accept_answer(&answer, outcome);
+	control_message_reset(&answer);
+
+	int status = child_finish(supervisor->sentry, err == 0 || err == -EPIPE ? GRACE_NS : 0);
+	if (supervisor->timed_out && !outcome->failure)
+		outcome->command.limit = LIMIT_TIMEOUT;
+	else if (err < 0)
+		blame_sentry(outcome, err, status);
+}
+
+/* Whether the caller has asked for the end, and so must not be kept by a blocked destination. */
+static bool is_hurried(const struct supervisor *supervisor)
+{
+	const int signal = outcome_signal(supervisor->outcome);
+
+	return supervisor->timed_out || (signal && (supervisor->forwarded & signal_bit(signal)));
+}
+
+/* What is left is no more than the pipes hold, so a destination that keeps taking is waited for. */
+static void deliver_output(struct supervisor *supervisor, int64_t deadline)
+{
+	struct outcome *outcome = supervisor->outcome;
+
+	while (streams_drain(supervisor->streams)) {
+		const bool hurried = is_hurried(supervisor);
+		const int64_t limit = hurried ? monotonic_ns() + GRACE_NS : deadline;
+
+		if (serve(supervisor, limit) < 0 || outcome->abandoned_on)
+			return;
+		if (monotonic_ns() < limit)
+			continue;
+		if (!hurried)
+			outcome->command.limit = LIMIT_TIMEOUT;
+		return;
+	}
+}
+
+void supervise(struct child *sentry, struct streams *streams, const struct signals *signals,
+	       int64_t deadline, struct outcome *outcome)
+{
+	struct supervisor supervisor = {
+		.sentry = sentry,
+		.streams = streams,
+		.signals = signals,
+		.outcome = outcome,
+	};
+
+	attend_sentry(&supervisor, deadline);
+	deliver_output(&supervisor, deadline);
+	if (!outcome->failure && !outcome_limit(outcome) &&
+	    streams_check(streams, &outcome->why) < 0)
+		outcome->failure = EXIT_RUNSBX_FAILED;
+}

@@ -1,0 +1,7 @@
+/* The verbs, a file each. main.c holds their table. */
+#pragma once
+
+#include "tools/runsbx/options.h"
+
+/* Each returns runsbx's exit status, having said what there is to say. */
+int verb_do(const struct options *options);
