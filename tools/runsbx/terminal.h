@@ -24,7 +24,7 @@ struct terminal_use {
 
 struct terminal;
 
-int terminal_open(const struct terminal_use *use, struct terminal **terminal);
+int terminal_open(const struct terminal_use *use, struct terminal **opened);
 
 /* Gives the terminal back as it was found, and frees the rest. */
 void terminal_close(struct terminal *terminal);
