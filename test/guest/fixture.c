@@ -12,8 +12,10 @@ static int make_old(const char *path, const struct stat *st, int type, struct FT
 
 static void mark_origin(const char *path)
 {
-	if (setxattr(path, "user.origin", "fixture", 7, 0) < 0)
-		EXPECT_EQ(errno, EOPNOTSUPP);
+	if (setxattr(path, "user.origin", "fixture", 7, 0) == 0)
+		return;
+	EXPECT_EQ(errno, EOPNOTSUPP);
+	put_file("no-xattrs", "", 0644);
 }
 
 static void make_files(void)

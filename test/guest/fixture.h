@@ -2,7 +2,8 @@
  * The tree that every case starts in. It belongs to the user who runs the case. Files have mode
  * 0644 and folders 0755 unless noted, and everything is dated OLD_TIME.
  *
- *   file          FILE_TEXT; has the xattr user.origin = "fixture" where the host allows
+ *   file          FILE_TEXT; has the xattr user.origin = "fixture"
+ *   no-xattrs     exists only where the file system took no xattr
  *   other         OTHER_TEXT
  *   empty
  *   readonly      FILE_TEXT, mode 0444
