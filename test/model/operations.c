@@ -42,22 +42,41 @@ struct place {
 	const char *path;
 };
 
-static const char *draw_path(void)
+enum wish {
+	TAKEN,
+	VACANT
+};
+
+static bool fits(int dir, const char *path, enum wish wish)
+{
+	const char *slash = strrchr(path, '/');
+	autofree char *parent = xasprintf("%.*s.", slash ? (int)(slash + 1 - path) : 0, path);
+	struct stat st;
+
+	if (fstatat(dir, path, &st, AT_SYMLINK_NOFOLLOW) == 0)
+		return wish == TAKEN;
+	return wish == VACANT && fstatat(dir, parent, &st, 0) == 0;
+}
+
+/* A blind draw nearly always ends in ENOENT or ENOTDIR, so most get some more tries. */
+static const char *draw_path(int dir, enum wish wish)
 {
 	static const char *const endings[] = { "/", "/", "/.", "/..", "/../a", "//b", "/./c" };
 	const char *path = draw_names();
 
-	if (one_in(10))
+	for (int tries = one_in(5) ? 0 : 20; tries > 0 && !fits(dir, path, wish); tries--)
+		path = draw_names();
+	if (one_in(12))
 		path = xasprintf("%s%s", path, PICK(endings));
 	printf(" %s", path);
 	return path;
 }
 
-static struct place draw_place(void)
+static struct place draw_place(enum wish wish)
 {
-	int dir = one_in(6) ? draw_slot()->fd : AT_FDCWD;
+	int dir = one_in(8) ? draw_slot()->fd : AT_FDCWD;
 
-	return (struct place){ dir, draw_path() };
+	return (struct place){ dir, draw_path(dir, wish) };
 }
 
 static int draw_nofollow(void)
@@ -86,8 +105,8 @@ static int draw_open_flags(void)
 
 static void do_open(void)
 {
-	struct place at = draw_place();
 	int flags = draw_open_flags();
+	struct place at = draw_place((flags & O_CREAT) && one_in(2) ? VACANT : TAKEN);
 	mode_t mode = draw_mode();
 	struct slot *slot = draw_slot();
 	int fd = (int)TRY(openat(at.dir, at.path, flags, mode));
@@ -127,7 +146,7 @@ static void do_read_held(void)
 
 static void do_read(void)
 {
-	struct place at = draw_place();
+	struct place at = draw_place(TAKEN);
 	autoclose int fd = (int)TRY(openat(at.dir, at.path, O_RDONLY));
 	struct stat st;
 
@@ -160,7 +179,7 @@ static void do_write_mapped(void)
 static void do_truncate(void)
 {
 	off_t size = draw_number("size", one_in(3) ? 0 : (int)roll(MAX_OFFSET));
-	const char *path = draw_path();
+	const char *path = draw_path(AT_FDCWD, TAKEN);
 
 	if (TRY(truncate(path, size)) == 0)
 		TRY(utimensat(AT_FDCWD, path, NULL, 0));
@@ -177,7 +196,7 @@ static void do_ftruncate(void)
 
 static void do_mkdir(void)
 {
-	struct place at = draw_place();
+	struct place at = draw_place(VACANT);
 	mode_t mode = draw_mode();
 
 	TRY(mkdirat(at.dir, at.path, mode));
@@ -185,7 +204,7 @@ static void do_mkdir(void)
 
 static void do_unlink(void)
 {
-	struct place at = draw_place();
+	struct place at = draw_place(TAKEN);
 
 	if (one_in(2))
 		TRY(unlinkat(at.dir, at.path, 0));
@@ -196,8 +215,8 @@ static void do_unlink(void)
 static void do_rename(void)
 {
 	static const int choices[] = { 0, 0, 0, RENAME_NOREPLACE, RENAME_EXCHANGE };
-	struct place from = draw_place();
-	struct place to = draw_place();
+	struct place from = draw_place(TAKEN);
+	struct place to = draw_place(one_in(2) ? VACANT : TAKEN);
 	int flags = draw_number("flags", PICK(choices));
 
 	TRY(renameat2(from.dir, from.path, to.dir, to.path, flags));
@@ -205,8 +224,8 @@ static void do_rename(void)
 
 static void do_link(void)
 {
-	struct place from = draw_place();
-	struct place to = draw_place();
+	struct place from = draw_place(TAKEN);
+	struct place to = draw_place(VACANT);
 	int flags = draw_number("flags", one_in(2) ? AT_SYMLINK_FOLLOW : 0);
 
 	TRY(linkat(from.dir, from.path, to.dir, to.path, flags));
@@ -217,13 +236,13 @@ static void do_symlink(void)
 	const char *target = draw_names();
 
 	printf(" target=%s", target);
-	struct place at = draw_place();
+	struct place at = draw_place(VACANT);
 	TRY(symlinkat(target, at.dir, at.path));
 }
 
 static void do_readlink(void)
 {
-	struct place at = draw_place();
+	struct place at = draw_place(TAKEN);
 	char target[64] = "";
 
 	if (TRY(readlinkat(at.dir, at.path, target, sizeof(target) - 1)) > 0)
@@ -232,7 +251,7 @@ static void do_readlink(void)
 
 static void do_stat(void)
 {
-	struct place at = draw_place();
+	struct place at = draw_place(TAKEN);
 	int flags = draw_nofollow();
 	struct stat st;
 
@@ -251,7 +270,7 @@ static void do_fstat(void)
 
 static void do_access(void)
 {
-	struct place at = draw_place();
+	struct place at = draw_place(TAKEN);
 	int wanted = draw_number("wanted", (int)roll(8));
 
 	TRY(faccessat(at.dir, at.path, wanted, 0));
@@ -266,7 +285,7 @@ static void do_chmod(void)
 
 		TRY(fchmod(fd, mode));
 	} else {
-		struct place at = draw_place();
+		struct place at = draw_place(TAKEN);
 
 		TRY(fchmodat(at.dir, at.path, mode, 0));
 	}
@@ -274,7 +293,7 @@ static void do_chmod(void)
 
 static void do_chown(void)
 {
-	struct place at = draw_place();
+	struct place at = draw_place(TAKEN);
 	int flags = draw_nofollow();
 	uid_t id = (uid_t)draw_number("id", 04000 + (int)roll(3));
 
@@ -283,7 +302,7 @@ static void do_chown(void)
 
 static void do_set_times(void)
 {
-	struct place at = draw_place();
+	struct place at = draw_place(TAKEN);
 	int flags = draw_nofollow();
 	const struct timespec times[2] = { { .tv_nsec = UTIME_OMIT },
 					   { .tv_sec = OLD_TIME + roll(1000) } };
@@ -293,7 +312,7 @@ static void do_set_times(void)
 
 static void do_xattr(void)
 {
-	const char *path = draw_path();
+	const char *path = draw_path(AT_FDCWD, TAKEN);
 	const char *name = PICK(xattr_names);
 	int flags = draw_number("flags", (int)roll(3));
 	char value[8] = { (char)('a' + roll(26)) };
@@ -311,7 +330,7 @@ static void do_xattr(void)
 
 static void do_list(void)
 {
-	struct place at = draw_place();
+	struct place at = draw_place(TAKEN);
 	struct dirent **entries;
 	long count = TRY(scandirat(at.dir, at.path, &entries, NULL, alphasort));
 
