@@ -342,7 +342,7 @@ static void do_list(void)
 static void (*const operations[])(void) = {
 	do_open,    do_open,     do_open,      do_open,         do_close,    do_write,
 	do_write,   do_read,     do_read_held, do_write_mapped, do_truncate, do_ftruncate,
-	do_mkdir,   do_mkdir,    do_mkdir,     do_unlink,       do_unlink,   do_unlink,
+	do_open,    do_mkdir,    do_mkdir,     do_unlink,       do_unlink,   do_unlink,
 	do_unlink,  do_rename,   do_rename,    do_rename,       do_rename,   do_link,
 	do_symlink, do_readlink, do_stat,      do_stat,         do_fstat,    do_access,
 	do_chmod,   do_chown,    do_set_times, do_xattr,        do_xattr,    do_list,
