@@ -42,6 +42,7 @@ static inline void *hash_first_match(const struct hash_table *table, uint64_t ha
 }
 
 /* Declares `item` and visits each one that was inserted with hash `value`. */
-#define hash_for_each_match(item, table, value, type, member)                     \
+#define hash_for_each_match(item, table, value, type, member)                             \
 	for (type *item = hash_first_match(table, value, offsetof(type, member)); (item); \
-	     (item) = hash_match((item)->member.next, (item)->member.hash, offsetof(type, member)))
+	     (item) =                                                                     \
+		     hash_match((item)->member.next, (item)->member.hash, offsetof(type, member)))

@@ -50,7 +50,7 @@ static inline void *list_item(const struct list *head, struct list *link, size_t
 	((type *)list_item(head, (item)->member.next, offsetof(type, member)))
 
 /* Declares `item` and visits each one. The body may remove `item`, but no other. */
-#define list_for_each(item, head, type, member)                                           \
-	for (type *item = list_first(head, type, member), *item##_next = NULL;            \
+#define list_for_each(item, head, type, member)                                   \
+	for (type *item = list_first(head, type, member), *item##_next = NULL;    \
 	     (item) && (item##_next = list_next(head, item, type, member), true); \
 	     (item) = item##_next)

@@ -38,10 +38,10 @@ struct trap_action {
 };
 
 enum tracee_state {
-	TRACEE_RUNNING,	 /* in its own code, or in a call that the sentry has done with */
+	TRACEE_RUNNING,  /* in its own code, or in a call that the sentry has done with */
 	TRACEE_NOTIFIED, /* waits for the answer to a notification */
 	TRACEE_AT_ENTRY, /* stopped before its call */
-	TRACEE_AT_EXIT,	 /* stopped after its call, or after a substitute */
+	TRACEE_AT_EXIT,  /* stopped after its call, or after a substitute */
 	TRACEE_STOPPING, /* on its way from a notification to a stop */
 	TRACEE_ENTERING, /* on its way back into the kernel, for a substitute */
 	TRACEE_IN_SUBSTITUTE,
@@ -56,6 +56,7 @@ struct tracee {
 
 	/* The rest is the platform's. */
 	struct hash_link link;
+	struct list sibling;
 	enum tracee_state state;
 	uint64_t notification;
 	struct trap_action action, delivery;
@@ -63,12 +64,15 @@ struct tracee {
 	struct regs regs;
 	uint64_t signal_mask;
 	bool signals_held;
+	bool group_stopped;
 	bool committed;
-	bool may_fail_with_eintr;
+	bool delivering;
 	bool sleeping;
+	/* These two describe `call` even after it has ended, for the signal that may follow. */
+	bool may_fail_with_eintr;
 	int64_t timeout_at;
 	struct timer timer;
-	int scratch_slot;
+	guest_addr scratch;
 };
 
 /* What the platform asks of the layer that decides. */
@@ -94,6 +98,9 @@ int trap_init(const struct trap_hooks *hooks);
 void tracee_attach(struct tracee *tracee, pid_t tid);
 struct tracee *tracee_find(pid_t tid);
 
+/* Lets the first guest, which spawn_guest() left stopped, run. */
+void tracee_start(struct tracee *tracee);
+
 /* Kills every guest process, and returns once they are all gone. */
 void trap_kill_all(void);
 
@@ -104,7 +111,7 @@ void trap_kill_all(void);
 int trap_commit(struct tracee *tracee);
 
 enum trap_blocking {
-	TRAP_PROMPT,	/* never fails with EINTR on Linux */
+	TRAP_PROMPT,    /* never fails with EINTR on Linux */
 	TRAP_MAY_BLOCK, /* a signal interrupts it as usual */
 };
 
@@ -142,5 +149,5 @@ guest_addr trap_scratch(struct tracee *tracee);
  */
 long trap_continue_until(struct tracee *tracee, int64_t deadline);
 
-/* Makes a tracee leave any interruptible wait, and make its call again. */
+/* Makes a tracee leave any interruptible wait, as a stop signal would. */
 void tracee_interrupt(struct tracee *tracee);

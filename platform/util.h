@@ -74,11 +74,11 @@ static inline int take_fd(int *fd)
 	return taken;
 }
 
-#define take_ptr(pointer)                                \
-	({                                               \
+#define take_ptr(pointer)                                   \
+	({                                                  \
 		__typeof__(*(pointer)) taken_ = *(pointer); \
-		*(pointer) = NULL;                       \
-		taken_;                                  \
+		*(pointer) = NULL;                          \
+		taken_;                                     \
 	})
 
 static inline bool streq(const char *a, const char *b)

@@ -10,7 +10,7 @@
 #include "platform/list.h"
 
 /* The kernel's own codes for an interrupted call. A guest never sees them. */
-#define ERESTARTSYS 512	   /* EINTR, unless the handler has SA_RESTART */
+#define ERESTARTSYS 512    /* EINTR, unless the handler has SA_RESTART */
 #define ERESTARTNOINTR 513 /* always made again */
 #define ERESTARTNOHAND 514 /* EINTR if a handler runs */
 #define ERESTART_RESTARTBLOCK 516

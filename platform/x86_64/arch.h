@@ -12,6 +12,7 @@
 #error "runsbx runs on x86-64 only"
 #endif
 
+#define GUEST_ELF_MACHINE EM_X86_64
 #define GUEST_PAGE_SIZE 4096ULL
 #define GUEST_ADDRESS_END 0x7ffffffff000ULL
 
@@ -46,5 +47,4 @@ void regs_set_result(struct regs *regs, long result);
 /* At a stop after a call: backs up to the syscall instruction, so that `call` comes next. */
 void regs_reenter(struct regs *regs, const struct syscall *call);
 
-/* Whether a stopped thread's call came through the 64-bit ABI. */
-bool arch_call_is_native(pid_t tid);
+bool syscall_equal(const struct syscall *a, const struct syscall *b);

@@ -13,22 +13,23 @@
 
 /*
  * Writable memory: struct stub_state, then the scratch slots. The heap starts after it, clear of
- * non-PIE programs and within the range where sanitizers expect a program.
+ * non-PIE programs and within the range where sanitizers expect a program. It is unaligned so
+ * that touching its first page does not fault in a huge one.
  */
-#define STUB_DATA 0x550000000000
+#define STUB_DATA 0x550000001000
 #define STUB_SCRATCH (STUB_DATA + 0x1000)
 #define STUB_SCRATCH_SIZE 0x400000
 
 /* The stub calls ioctl(-1, STUB_IOCTL) for its plan: a call that containers' filters allow. */
 #define STUB_IOCTL 0x72736278
 
+#define STUB_MAX_SEGMENTS 24
+#define STUB_MAX_AUXV 40
+#define STUB_MAX_STRINGS 10240
+
 #ifndef __ASSEMBLER__
 
 #include <stdint.h>
-
-#define STUB_MAX_SEGMENTS 24
-#define STUB_MAX_AUXV 40
-#define STUB_MAX_STRINGS 6144
 
 struct stub_segment {
 	uint64_t address, offset, file_size, memory_size;
@@ -46,6 +47,7 @@ struct stub_image {
 
 struct stub_plan {
 	struct stub_image program, interpreter;
+	uint64_t random; /* for the address of a position-independent program */
 	uint32_t executable_stack;
 	uint32_t uid, euid, gid, egid;
 	char name[16];

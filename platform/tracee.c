@@ -1,0 +1,295 @@
+/* Tracees and their ptrace stops: birth, exec, job control and death. */
+#include "platform/stub.h"
+#include "platform/trap_internal.h"
+
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#define SYSCALL_STOP (SIGTRAP | 0x80)
+
+/* Stops handled in one turn of the loop, so that busy guests cannot starve the rest. */
+#define STOPS_PER_TURN 64
+
+/* A new thread's first stop, reported before its parent's report of the clone. */
+struct early_stop {
+	struct list link;
+	pid_t tid;
+	int status;
+};
+
+const struct trap_hooks *trap_hooks;
+
+static struct hash_table by_tid;
+static struct list tracees, early_stops;
+
+static uint64_t tid_hash(pid_t tid)
+{
+	return (uint64_t)tid;
+}
+
+struct tracee *tracee_find(pid_t tid)
+{
+	return hash_first_match(&by_tid, tid_hash(tid), offsetof(struct tracee, link));
+}
+
+void tracee_attach(struct tracee *tracee, pid_t tid)
+{
+	tracee->tid = tid;
+	tracee->call.nr = -1;
+	tracee->waiter.wake = trap_wake;
+	tracee->timer.fire = trap_time_out;
+	hash_insert(&by_tid, &tracee->link, tid_hash(tid));
+	list_append(&tracees, &tracee->sibling);
+}
+
+void tracee_resume(struct tracee *tracee, int signal)
+{
+	enum __ptrace_request request = PTRACE_CONT;
+
+	if (tracee->group_stopped)
+		request = PTRACE_LISTEN;
+	else if (tracee->state == TRACEE_ENTERING || tracee->state == TRACEE_IN_SUBSTITUTE)
+		request = PTRACE_SYSCALL;
+	/* Fails only if the tracee has been killed, which is reported next. */
+	ptrace(request, tracee->tid, NULL, (long)signal);
+}
+
+void tracee_start(struct tracee *tracee)
+{
+	tracee_resume(tracee, 0);
+}
+
+void tracee_interrupt(struct tracee *tracee)
+{
+	ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+}
+
+void tracee_kill(struct tracee *tracee)
+{
+	/* The id cannot have been reused: a tracee lasts until its tracer has waited for it. */
+	kill(tracee->tid, SIGKILL);
+}
+
+static bool take_early_stop(pid_t tid, int *status)
+{
+	list_for_each(stop, &early_stops, struct early_stop, link) {
+		if (stop->tid != tid)
+			continue;
+		*status = stop->status;
+		list_remove(&stop->link);
+		free(stop);
+		return true;
+	}
+	return false;
+}
+
+/* A parent that is killed within clone() never reports its child, which then dies with it. */
+static void kill_unclaimed(void)
+{
+	if (list_empty(&early_stops) || trap_hooks->clone_pending())
+		return;
+	list_for_each(stop, &early_stops, struct early_stop, link)
+		kill(stop->tid, SIGKILL);
+}
+
+static void on_stranger(pid_t tid, int status)
+{
+	int earlier;
+
+	take_early_stop(tid, &earlier);
+	if (!WIFSTOPPED(status))
+		return;
+
+	struct early_stop *stop = xcalloc(1, sizeof(*stop));
+	stop->tid = tid;
+	stop->status = status;
+	list_append(&early_stops, &stop->link);
+	kill_unclaimed();
+}
+
+static void on_death(struct tracee *tracee, int status)
+{
+	trap_end_call(tracee);
+	hash_remove(&by_tid, &tracee->link);
+	list_remove(&tracee->sibling);
+	trap_hooks->exited(tracee, status);
+	kill_unclaimed();
+}
+
+/* A group stop, a PTRACE_INTERRUPT, or a new thread's first stop. */
+static void on_event_stop(struct tracee *tracee, int signal)
+{
+	tracee->group_stopped = signal != SIGTRAP;
+	if (tracee->state != TRACEE_STOPPING) {
+		tracee_resume(tracee, 0);
+	} else if (regs_load(tracee->tid, &tracee->regs) == 0) {
+		tracee->state = TRACEE_AT_EXIT;
+		trap_begin_substitute(tracee);
+	}
+}
+
+static pid_t event_tid(const struct tracee *tracee)
+{
+	unsigned long tid;
+
+	return ptrace(PTRACE_GETEVENTMSG, tracee->tid, NULL, &tid) < 0 ? 0 : (pid_t)tid;
+}
+
+static bool is_traced(pid_t tid)
+{
+	siginfo_t info;
+
+	return waitid(P_PID, (id_t)tid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+static void on_clone(struct tracee *parent)
+{
+	pid_t tid = event_tid(parent);
+	int status;
+
+	/* The child may have been killed and waited for already. */
+	if (tid > 0 && !tracee_find(tid) && is_traced(tid)) {
+		trap_hooks->cloned(parent, tid);
+
+		struct tracee *child = tracee_find(tid);
+		if (child && take_early_stop(tid, &status))
+			on_event_stop(child, WSTOPSIG(status));
+	}
+	tracee_resume(parent, 0);
+}
+
+static void on_exec(struct tracee *leader)
+{
+	pid_t pid = leader->tid;
+	struct tracee *tracee = tracee_find(event_tid(leader));
+
+	if (!tracee)
+		return;
+	if (tracee != leader) {
+		/* The kernel reports no death for the leader whose place this thread takes. */
+		on_death(leader, 0);
+		hash_remove(&by_tid, &tracee->link);
+		tracee->tid = pid;
+		hash_insert(&by_tid, &tracee->link, tid_hash(pid));
+	}
+	trap_end_call(tracee);
+	if (!stub_is_program_of(pid)) {
+		tracee_kill(tracee);
+		return;
+	}
+	trap_hooks->execed(tracee);
+	tracee_resume(tracee, 0);
+}
+
+static void on_seccomp_stop(struct tracee *tracee)
+{
+	if (tracee->state == TRACEE_IN_SUBSTITUTE) {
+		tracee_resume(tracee, 0);
+	} else if (tracee->state == TRACEE_RUNNING && regs_load(tracee->tid, &tracee->regs) == 0) {
+		/* From the registers alone: the event's message may be that of a guest's filter. */
+		struct syscall call = regs_call(&tracee->regs);
+
+		tracee->state = TRACEE_AT_ENTRY;
+		trap_serve(tracee, &call);
+	} else {
+		tracee_kill(tracee);
+	}
+}
+
+static void on_syscall_stop(struct tracee *tracee)
+{
+	if (tracee->state == TRACEE_ENTERING)
+		trap_substitute_entered(tracee);
+	else if (tracee->state == TRACEE_IN_SUBSTITUTE)
+		trap_substitute_returned(tracee);
+	else
+		tracee_kill(tracee);
+}
+
+static void on_stop(struct tracee *tracee, int status)
+{
+	tracee->group_stopped = false;
+	switch (status >> 16) {
+	case PTRACE_EVENT_FORK:
+	case PTRACE_EVENT_VFORK:
+	case PTRACE_EVENT_CLONE:
+		on_clone(tracee);
+		break;
+	case PTRACE_EVENT_EXEC:
+		on_exec(tracee);
+		break;
+	case PTRACE_EVENT_SECCOMP:
+		on_seccomp_stop(tracee);
+		break;
+	case PTRACE_EVENT_STOP:
+		on_event_stop(tracee, WSTOPSIG(status));
+		break;
+	default:
+		if (WSTOPSIG(status) == SYSCALL_STOP)
+			on_syscall_stop(tracee);
+		else
+			restart_signal_stop(tracee, WSTOPSIG(status));
+	}
+}
+
+static void collect_stops(struct timer *again)
+{
+	for (int i = 0; i < STOPS_PER_TURN; i++) {
+		int status;
+		pid_t tid = waitpid(-1, &status, WNOHANG | __WALL);
+
+		if (tid <= 0)
+			return;
+		struct tracee *tracee = tracee_find(tid);
+		if (!tracee)
+			on_stranger(tid, status);
+		else if (WIFSTOPPED(status))
+			on_stop(tracee, status);
+		else
+			on_death(tracee, status);
+	}
+	timer_start(again, 0);
+}
+
+static void on_sigchld(struct watch *watch, uint32_t events)
+{
+	static struct timer again = { .fire = collect_stops };
+	struct signalfd_siginfo info;
+
+	if (read(watch->fd, &info, sizeof(info)) > 0)
+		collect_stops(&again);
+}
+
+int trap_init(const struct trap_hooks *hooks)
+{
+	static struct watch children = { .ready = on_sigchld };
+	sigset_t set;
+
+	trap_hooks = hooks;
+	sigemptyset(&set);
+	sigaddset(&set, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	children.fd = check(signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC));
+	if (children.fd < 0)
+		return children.fd;
+	watch_start_direct(&children);
+	return 0;
+}
+
+void trap_kill_all(void)
+{
+	int status;
+
+	list_for_each(tracee, &tracees, struct tracee, sibling)
+		tracee_kill(tracee);
+	list_for_each(stop, &early_stops, struct early_stop, link)
+		kill(stop->tid, SIGKILL);
+
+	/* One that was being born meanwhile stops before it runs any code. */
+	for (pid_t tid; (tid = waitpid(-1, &status, __WALL)) > 0 || errno == EINTR;) {
+		if (tid > 0 && WIFSTOPPED(status))
+			kill(tid, SIGKILL);
+	}
+}

@@ -1,0 +1,65 @@
+/* What the parts of the platform share. Handlers use platform/trap.h. */
+#pragma once
+
+#include "platform/trap.h"
+
+extern const struct trap_hooks *trap_hooks;
+
+/* trap.c: carrying out what handlers decide. */
+
+/* Serves a new call of a tracee in state NOTIFIED or AT_ENTRY. */
+void trap_serve(struct tracee *tracee, const struct syscall *call);
+
+/* Acts on what a handler or a step returned. */
+void trap_proceed(struct tracee *tracee, long result);
+
+/* Sends a tracee in state AT_ENTRY or AT_EXIT, whose `regs` are loaded, into its substitute. */
+void trap_begin_substitute(struct tracee *tracee);
+
+/* The stops on either side of a substitute. */
+void trap_substitute_entered(struct tracee *tracee);
+void trap_substitute_returned(struct tracee *tracee);
+
+/* Frees all that the current call holds. */
+void trap_end_call(struct tracee *tracee);
+
+/* The `wake` of every tracee's waiter, and the `fire` of its timer. */
+void trap_wake(struct waiter *waiter);
+void trap_time_out(struct timer *timer);
+
+/* tracee.c: ptrace stops. */
+
+/* Ends a ptrace stop, in the way that the tracee's state calls for. */
+void tracee_resume(struct tracee *tracee, int signal);
+
+/* For a tracee that is in a state the sentry cannot account for. */
+void tracee_kill(struct tracee *tracee);
+
+/* restart.c: signals that meet calls. */
+
+/* Handles the stop before `signal` is delivered. */
+void restart_signal_stop(struct tracee *tracee, int signal);
+
+/* notify.c: the seccomp listener. */
+
+bool notify_active(void);
+void notify_reply(const struct tracee *tracee, long result);
+void notify_continue(const struct tracee *tracee);
+
+/* Installs the action's descriptor, and if `reply`, makes its number the result at once. */
+int notify_add_fd(const struct tracee *tracee, const struct trap_action *action, bool reply);
+
+/* Makes sure that the answer to this notification will not be lost to a signal. */
+int notify_secure_reply(const struct tracee *tracee);
+
+/* channel.c: descriptors for a stopped tracee, when there is no listener. */
+
+/* Begins to deliver tracee->delivery. `done` gets the guest's number or an error. */
+long channel_deliver(struct tracee *tracee, trap_step *done);
+
+/* Whether the tracee may go on into its substitute. If not, the channel resumes it later. */
+bool channel_admit(struct tracee *tracee);
+void channel_leave(struct tracee *tracee);
+
+/* Decides a call that would close or replace the guest's end. False if it is another call. */
+bool channel_guard(struct tracee *tracee, long *result);

@@ -1,0 +1,71 @@
+#include "platform/x86_64/arch.h"
+
+#include "platform/util.h"
+
+#include <sys/ptrace.h>
+
+#define SYSCALL_INSTRUCTION_SIZE 2
+#define NO_CALL (~0ULL)
+
+int regs_load(pid_t tid, struct regs *regs)
+{
+	return (int)check_long(ptrace(PTRACE_GETREGS, tid, NULL, &regs->user));
+}
+
+int regs_store(pid_t tid, const struct regs *regs)
+{
+	return (int)check_long(ptrace(PTRACE_SETREGS, tid, NULL, &regs->user));
+}
+
+struct syscall regs_call(const struct regs *regs)
+{
+	const struct user_regs_struct *user = &regs->user;
+
+	return (struct syscall){
+		.nr = (int)user->orig_rax,
+		.arg = { user->rdi, user->rsi, user->rdx, user->r10, user->r8, user->r9 },
+	};
+}
+
+long regs_result(const struct regs *regs)
+{
+	return (long)regs->user.rax;
+}
+
+void regs_set_call(struct regs *regs, const struct syscall *call)
+{
+	struct user_regs_struct *user = &regs->user;
+
+	user->orig_rax = (uint64_t)call->nr;
+	user->rdi = call->arg[0];
+	user->rsi = call->arg[1];
+	user->rdx = call->arg[2];
+	user->r10 = call->arg[3];
+	user->r8 = call->arg[4];
+	user->r9 = call->arg[5];
+}
+
+void regs_skip_call(struct regs *regs, long result)
+{
+	regs->user.orig_rax = NO_CALL;
+	regs_set_result(regs, result);
+}
+
+void regs_set_result(struct regs *regs, long result)
+{
+	regs->user.rax = (uint64_t)result;
+}
+
+void regs_reenter(struct regs *regs, const struct syscall *call)
+{
+	regs_set_call(regs, call);
+	regs->user.rax = (uint64_t)call->nr;
+	regs->user.rip -= SYSCALL_INSTRUCTION_SIZE;
+	/* Or the kernel's own restart logic could back up a second time. */
+	regs->user.orig_rax = NO_CALL;
+}
+
+bool syscall_equal(const struct syscall *a, const struct syscall *b)
+{
+	return a->nr == b->nr && memcmp(a->arg, b->arg, sizeof(a->arg)) == 0;
+}
