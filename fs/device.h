@@ -15,5 +15,6 @@ void driver_register(struct driver *driver);
 /* -ENXIO where there is no driver. */
 int device_open(struct node *node, const struct actor *actor, int flags);
 
-/* Makes /dev, with its devices, links and /dev/shm. Not yet attached. */
+/* Makes /dev, with its plain devices and links. Not yet attached. */
 struct mount *dev_fs_new(void);
+void dev_fs_add(struct mount *dev, const char *name, struct node_spec spec);

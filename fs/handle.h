@@ -11,9 +11,9 @@
 #include "platform/hash.h"
 
 enum handle_kind {
-	HANDLE_DATA,	  /* reads and writes reach the node's contents */
+	HANDLE_DATA,      /* reads and writes reach the node's contents */
 	HANDLE_DIRECTORY, /* a stand-in, whose offset is the position in the listing */
-	HANDLE_PATH,	  /* a stand-in for O_PATH */
+	HANDLE_PATH,      /* a stand-in for O_PATH */
 };
 
 /* Zero it, or get one from handle_new(). */
@@ -49,6 +49,7 @@ void handle_let_go(struct handle *handle);
 
 /* Registers and holds a HANDLE_DATA handle for the sentry's `fd`. The census frees it. */
 int handle_new(struct node *node, int fd, bool lockable);
+struct handle *handle_new_for(struct node *node, const struct stat *st, bool lockable);
 
 struct handle *handle_find(dev_t dev, ino_t ino);
 

@@ -12,6 +12,7 @@
 
 #include <limits.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 struct node;
 
@@ -55,8 +56,11 @@ struct mount {
 	long magic; /* as in statfs() */
 	dev_t dev;
 	bool read_only;
-	/* Holds pipes, sockets or memfds, which have no path. Each node's name is its whole text. */
+	/* Holds pipes, sockets or memfds, which have no path. Each node's name is its whole text.
+	 */
 	bool anonymous;
+	/* If set, fills in the counts of blocks and files. */
+	void (*measure)(const struct mount *mount, struct statfs *fs);
 	struct node *root;
 	struct list link;    /* in mount_table() */
 	struct list sibling; /* in its parent folder's `mounts` */
@@ -91,7 +95,7 @@ struct move {
 struct node_ops {
 	int (*lookup)(struct node *dir, const struct actor *actor, const char *name,
 		      struct node **out);
-	/* Emits entries from `position` on. The first is 0; none passes INT32_MAX - 2 in practice. */
+	/* Emits entries from `position` on: 0, or a `next` that it gave before. */
 	int (*list)(struct node *dir, const struct actor *actor, uint64_t position,
 		    struct lister *lister);
 	/* `name` is free, or NULL for O_TMPFILE. */
@@ -104,10 +108,10 @@ struct node_ops {
 
 	/* Brings `attr` up to date, where something besides the sentry changes it. */
 	int (*refresh)(struct node *node);
-	/* Sets the ATTR_* `fields` from `attr`, and the ctime. May sleep. */
+	/* Sets the ATTR_* `fields` from `attr`, where a time may be UTIME_NOW. May sleep. */
 	int (*change)(struct node *node, const struct actor *actor, unsigned int fields,
 		      const struct attr *attr);
-	/* Fills `xattrs` before their first use, and readies them for a change if `writing`. */
+	/* Fills `xattrs` before their first use. If `writing`, they are about to change. */
 	int (*load_xattrs)(struct node *node, bool writing);
 
 	/* Returns the length of the text, which it terminates. */
@@ -131,6 +135,8 @@ struct node_ops {
 	void (*idle)(struct node *node);
 	/* The node was just found behind the actor's descriptor `fd`, whose host status is `st`. */
 	void (*seen)(struct node *node, const struct actor *actor, int fd, const struct stat *st);
+	/* A census found the node behind some descriptor, whose host status is `st`. */
+	void (*measured)(struct node *node, const struct stat *st);
 	/* Frees what the file system added. The node's own memory is freed afterwards. */
 	void (*destroy)(struct node *node);
 };
@@ -154,7 +160,7 @@ struct node {
 	struct xattr *xattrs;
 	struct fifo *fifo;
 	struct content *lock_file; /* carries a folder's locks */
-	void *socket;		   /* what is bound here: the network's business */
+	void *socket;              /* what is bound here: the network's business */
 };
 
 /* Allocates `size` zeroed bytes that start with a node, which has one reference and one link. */
@@ -175,6 +181,9 @@ void node_place(struct node *node, struct node *parent, const char *name);
 int node_lookup(struct node *dir, const struct actor *actor, const char *name, struct node **out);
 
 int node_refresh(struct node *node);
+
+/* A host file's attributes as the guest sees them. */
+struct attr attr_from_host(const struct stat *st);
 
 /* A `change` operation for nodes whose attributes live in `attr` alone. */
 int node_change_attr(struct node *node, const struct actor *actor, unsigned int fields,

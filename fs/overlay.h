@@ -12,5 +12,8 @@ int overlay_new(int root_fd, struct mount **out);
 /* An empty mount whose root belongs to root. Not yet attached. */
 struct mount *memory_fs_new(const char *type, mode_t root_mode);
 
-/* An unlinked regular file that holds `fd`, a memfd. Returns the guest's descriptor: `fd`. */
+/* Makes an unlinked file of `fd`, a memfd for the guest, which stays the caller's. */
 int overlay_adopt_memfd(int fd, const char *name, const struct cred *cred);
+
+/* Brings the quota (fs/quota.h) up to date with the files that guests may have been writing. */
+void overlay_measure(void);

@@ -39,6 +39,12 @@ struct open_request {
 int vfs_open(const struct actor *actor, const struct guest_path *path,
 	     const struct open_request *request);
 
+/*
+ * For an `open` operation: gives `fd`, opened with O_NONBLOCK so as not to stall the sentry, the
+ * status that the guest's `flags` ask for. Takes over `fd`, and returns it or an error.
+ */
+int open_with_status(int fd, int flags);
+
 /* Makes a node of any type. The umask and the owner are applied here. `out` may be NULL. */
 int vfs_create(const struct actor *actor, const struct guest_path *path, struct node_spec spec,
 	       struct node **out);

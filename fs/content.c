@@ -1,0 +1,218 @@
+#include "fs/content.h"
+
+#include "platform/list.h"
+#include "platform/procfs.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <sys/mman.h>
+
+#define MAX_CAPACITY 16384
+#define KEEPER_STACK_SIZE 65536
+#define PATH_SIZE 64
+
+struct content {
+	struct list link;    /* in its vault's `contents`, or in `local` */
+	struct vault *vault; /* NULL while it is in the sentry's own table */
+	int fd;
+};
+
+/*
+ * A descriptor table, and the thread that keeps it. The keeper reads nothing of the sentry's but
+ * `fds`: first the descriptors to keep, then, one for each post of `work`, those to close.
+ */
+struct vault {
+	struct list link, contents;
+	size_t count;
+	pthread_t keeper;
+	pid_t tid;
+	sem_t ready, work;
+	size_t kept, queued;
+	int fds[];
+};
+
+static struct list local, vaults;
+static size_t local_count, capacity = 256;
+
+void content_init(uint64_t descriptor_limit)
+{
+	capacity = MIN(MAX(descriptor_limit * 2 / 5, 8), MAX_CAPACITY);
+}
+
+static bool take_own_table(const struct vault *vault)
+{
+	unsigned int next = (unsigned int)vault->fds[vault->kept - 1] + 1;
+
+	if (close_range(next, ~0U, CLOSE_RANGE_UNSHARE) < 0)
+		return false;
+	next = 0;
+	for (size_t i = 0; i < vault->kept; next = (unsigned int)vault->fds[i++] + 1) {
+		if (next < (unsigned int)vault->fds[i])
+			close_range(next, (unsigned int)vault->fds[i] - 1, 0);
+	}
+	return true;
+}
+
+static void *keep(void *argument)
+{
+	struct vault *vault = argument;
+	bool keeping = take_own_table(vault);
+
+	vault->tid = keeping ? gettid() : 0;
+	sem_post(&vault->ready);
+	for (size_t i = 0; keeping && i < vault->kept; i++) {
+		while (sem_wait(&vault->work) < 0)
+			;
+		close(vault->fds[i]);
+	}
+	return NULL;
+}
+
+static int compare_fds(const void *a, const void *b)
+{
+	return *(const int *)a - *(const int *)b;
+}
+
+static int start_keeper(struct vault *vault)
+{
+	pthread_attr_t attributes;
+
+	sem_init(&vault->ready, 0, 0);
+	sem_init(&vault->work, 0, 0);
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, KEEPER_STACK_SIZE);
+	int err = pthread_create(&vault->keeper, &attributes, keep, vault);
+	pthread_attr_destroy(&attributes);
+	if (err)
+		return -ENOSPC;
+	while (sem_wait(&vault->ready) < 0)
+		;
+	if (vault->tid)
+		return 0;
+	pthread_join(vault->keeper, NULL);
+	return -ENOSPC;
+}
+
+static const char *parked_path(char path[PATH_SIZE], const struct content *content)
+{
+	format_into(path, PATH_SIZE, "self/task/%d/fd/%d", content->vault->tid, content->fd);
+	return path;
+}
+
+/* Takes `content` off its list, and has its descriptor closed. */
+static void release(struct content *content)
+{
+	struct vault *vault = take_ptr(&content->vault);
+
+	list_remove(&content->link);
+	if (!vault) {
+		close(content->fd);
+		local_count--;
+		return;
+	}
+	vault->fds[vault->queued++] = content->fd;
+	sem_post(&vault->work);
+	if (--vault->count > 0)
+		return;
+	pthread_join(vault->keeper, NULL);
+	list_remove(&vault->link);
+	free(vault);
+}
+
+static void make_local(struct content *content, int fd)
+{
+	content->fd = fd;
+	list_append(&local, &content->link);
+	local_count++;
+}
+
+/* Empties a vault that is mostly empty, so that threads stay in proportion to files. */
+static void absorb_sparse_vault(void)
+{
+	list_for_each(vault, &vaults, struct vault, link) {
+		if (vault->count > capacity / 4)
+			continue;
+		for (size_t left = vault->count; left > 0; left--) {
+			struct content *content =
+				list_first(&vault->contents, struct content, link);
+			int fd = content_open(content, O_PATH);
+
+			if (fd < 0)
+				return;
+			release(content);
+			make_local(content, fd);
+		}
+		return;
+	}
+}
+
+static int park_local(void)
+{
+	absorb_sparse_vault();
+
+	struct vault *vault = xcalloc(1, sizeof(*vault) + local_count * sizeof(int));
+	list_for_each(content, &local, struct content, link)
+		vault->fds[vault->kept++] = content->fd;
+	qsort(vault->fds, vault->kept, sizeof(int), compare_fds);
+
+	int err = start_keeper(vault);
+	if (err < 0) {
+		free(vault);
+		return err;
+	}
+	list_for_each(content, &local, struct content, link) {
+		release(content);
+		content->vault = vault;
+		list_append(&vault->contents, &content->link);
+	}
+	vault->count = vault->kept;
+	list_append(&vaults, &vault->link);
+	return 0;
+}
+
+int content_adopt(int fd, struct content **out)
+{
+	int err = local_count >= capacity ? park_local() : 0;
+
+	if (err < 0) {
+		close(fd);
+		return err;
+	}
+	*out = xcalloc(1, sizeof(**out));
+	make_local(*out, fd);
+	return 0;
+}
+
+int content_new(struct content **out)
+{
+	int fd = check(memfd_create("runsbx", MFD_CLOEXEC));
+
+	return fd < 0 ? fd : content_adopt(fd, out);
+}
+
+void content_free(struct content *content)
+{
+	if (!content)
+		return;
+	release(content);
+	free(content);
+}
+
+int content_open(const struct content *content, int flags)
+{
+	char path[PATH_SIZE];
+
+	if (!content->vault)
+		return procfs_reopen(content->fd, flags);
+	return check(openat(procfs_fd(), parked_path(path, content), flags | O_CLOEXEC));
+}
+
+int content_stat(const struct content *content, struct stat *st)
+{
+	char path[PATH_SIZE];
+
+	if (!content->vault)
+		return check(fstat(content->fd, st));
+	return check(fstatat(procfs_fd(), parked_path(path, content), st, 0));
+}

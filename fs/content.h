@@ -1,0 +1,27 @@
+/*
+ * The bytes of files in memory: one memfd each, however low RLIMIT_NOFILE is.
+ *
+ * When the sentry's descriptor table fills up, its memfds are parked in the table of a thread that
+ * does nothing else, and are reached through /proc from then on.
+ */
+#pragma once
+
+#include "platform/util.h"
+
+#include <sys/stat.h>
+
+struct content;
+
+/* Sizes the tables from the sentry's RLIMIT_NOFILE. */
+void content_init(uint64_t descriptor_limit);
+
+int content_new(struct content **out);
+
+/* Takes over `fd`, a memfd or an O_PATH descriptor, even on failure. */
+int content_adopt(int fd, struct content **out);
+
+void content_free(struct content *content); /* takes NULL */
+
+/* A new open file, with an offset of its own. */
+int content_open(const struct content *content, int flags);
+int content_stat(const struct content *content, struct stat *st);

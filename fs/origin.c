@@ -1,0 +1,227 @@
+#include "fs/origin.h"
+
+#include "platform/list.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+#include <sys/xattr.h>
+
+#define MAX_OPEN_FOLDERS 32
+#define LIST_CHUNK 65536
+
+struct origin {
+	struct origin *parent;
+	unsigned int refs;
+	dev_t dev;
+	/* Of a root, always; of other folders, while they are among those used last. */
+	int fd;
+	struct list open_link;
+	char name[];
+};
+
+static struct list open_folders;
+static size_t open_count;
+
+static bool is_pseudo_fs(int fd)
+{
+	static const uint32_t magics[] = {
+		PROC_SUPER_MAGIC,    SYSFS_MAGIC,          CGROUP_SUPER_MAGIC,
+		CGROUP2_SUPER_MAGIC, DEVPTS_SUPER_MAGIC,   DEBUGFS_MAGIC,
+		TRACEFS_MAGIC,       SECURITYFS_MAGIC,     SELINUX_MAGIC,
+		SMACK_MAGIC,         AAFS_MAGIC,           BPF_FS_MAGIC,
+		PSTOREFS_MAGIC,      EFIVARFS_MAGIC,       BINFMTFS_MAGIC,
+		NSFS_MAGIC,          BINDERFS_SUPER_MAGIC, RDTGROUP_SUPER_MAGIC,
+		XENFS_SUPER_MAGIC,   0x62656570, /* configfs */
+		0x65735543,                      /* fusectl */
+		0x19800202,                      /* mqueue */
+		0x67596969,                      /* rpc_pipefs */
+		0x6e667364,                      /* nfsd */
+		0x50494446,                      /* pidfs */
+	};
+	struct statfs fs;
+
+	if (fstatfs(fd, &fs) < 0)
+		return true;
+	for (size_t i = 0; i < ARRAY_SIZE(magics); i++) {
+		if ((uint32_t)fs.f_type == magics[i])
+			return true;
+	}
+	return false;
+}
+
+static struct origin *origin_new(struct origin *parent, const char *name, dev_t dev)
+{
+	size_t size = strlen(name) + 1;
+	struct origin *origin = xcalloc(1, sizeof(*origin) + size);
+
+	origin->parent = parent;
+	origin->refs = 1;
+	origin->dev = dev;
+	origin->fd = -1;
+	memcpy(origin->name, name, size);
+	if (parent)
+		parent->refs++;
+	return origin;
+}
+
+int origin_new_root(int fd, struct origin **out, struct stat *st)
+{
+	autoclose int root = fd;
+
+	if (fstat(root, st) < 0)
+		return last_error();
+	if (is_pseudo_fs(root))
+		return -EPERM;
+	*out = origin_new(NULL, ".", st->st_dev);
+	(*out)->fd = take_fd(&root);
+	return 0;
+}
+
+static void close_folder(struct origin *dir)
+{
+	open_count -= list_linked(&dir->open_link);
+	list_remove(&dir->open_link);
+	close_fd(&dir->fd);
+}
+
+void origin_put(struct origin *origin)
+{
+	while (origin && --origin->refs == 0) {
+		struct origin *parent = origin->parent;
+
+		close_folder(origin);
+		free(origin);
+		origin = parent;
+	}
+}
+
+dev_t origin_dev(const struct origin *origin)
+{
+	return origin->dev;
+}
+
+/* Every host file that the sandbox reads is opened here. */
+static int open_in(int dir, const struct origin *origin, int flags, struct stat *st)
+{
+	autoclose int fd = check(
+		openat(dir, origin->name, flags | O_NOFOLLOW | O_NOCTTY | O_NONBLOCK | O_CLOEXEC));
+
+	if (fd < 0)
+		return fd == -ELOOP || fd == -ENOTDIR ? -ENOENT : fd;
+	if (fstat(fd, st) < 0)
+		return last_error();
+	/* Something was mounted here since the look-up, and it has not been checked. */
+	if (st->st_dev != origin->dev && is_pseudo_fs(fd))
+		return -ENOENT;
+	return take_fd(&fd);
+}
+
+static void mark_used(struct origin *dir)
+{
+	list_remove(&dir->open_link);
+	list_append(&open_folders, &dir->open_link);
+}
+
+/* A descriptor of the folder, valid until the next call. */
+static int folder_fd(struct origin *dir)
+{
+	while (dir->fd < 0) {
+		struct origin *next = dir;
+		struct stat st;
+
+		while (next->parent->fd < 0)
+			next = next->parent;
+		int fd = open_in(next->parent->fd, next, O_PATH | O_DIRECTORY, &st);
+		if (fd < 0)
+			return fd;
+		if (next->parent->parent)
+			mark_used(next->parent);
+		if (open_count == MAX_OPEN_FOLDERS)
+			close_folder(list_first(&open_folders, struct origin, open_link));
+		next->fd = fd;
+		open_count++;
+		mark_used(next);
+	}
+	if (dir->parent)
+		mark_used(dir);
+	return dir->fd;
+}
+
+/* The folder that the origin's name is in. A root's name is ".". */
+static int holder_fd(struct origin *origin)
+{
+	return folder_fd(origin->parent ? origin->parent : origin);
+}
+
+int origin_lookup(struct origin *dir, const char *name, struct origin **out, struct stat *st)
+{
+	int fd = folder_fd(dir);
+
+	if (fd < 0)
+		return fd;
+	if (fstatat(fd, name, st, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) < 0)
+		return last_error();
+	*out = NULL;
+	if (st->st_dev != dir->dev) {
+		autoclose int mounted = check(openat(fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
+
+		if (mounted < 0)
+			return mounted;
+		if (is_pseudo_fs(mounted))
+			return 0;
+	}
+	*out = origin_new(dir, name, st->st_dev);
+	return 0;
+}
+
+int origin_open(struct origin *origin, struct stat *st)
+{
+	int dir = holder_fd(origin);
+	autoclose int fd = dir < 0 ? dir : open_in(dir, origin, O_RDONLY, st);
+
+	if (fd >= 0 && !S_ISREG(st->st_mode))
+		return -ENOENT;
+	return take_fd(&fd);
+}
+
+int origin_readlink(struct origin *origin, char out[PATH_MAX])
+{
+	int dir = holder_fd(origin);
+	long length = dir < 0 ? dir : check_long(readlinkat(dir, origin->name, out, PATH_MAX - 1));
+
+	if (length >= 0)
+		out[length] = '\0';
+	return (int)length;
+}
+
+int origin_list(struct origin *dir, struct buf *entries)
+{
+	struct stat st;
+	int holder = holder_fd(dir);
+	autoclose int fd = holder < 0 ? holder : open_in(holder, dir, O_RDONLY | O_DIRECTORY, &st);
+	ssize_t got;
+
+	if (fd < 0)
+		return fd;
+	do {
+		size_t start = entries->length;
+
+		got = check_long(getdents64(fd, buf_extend(entries, LIST_CHUNK), LIST_CHUNK));
+		buf_truncate(entries, start + (size_t)MAX(got, 0));
+	} while (got > 0);
+	return (int)got;
+}
+
+ssize_t origin_xattr(struct origin *origin, const char *name, void *out, size_t size)
+{
+	char path[32 + NAME_MAX];
+	int dir = holder_fd(origin);
+
+	if (dir < 0)
+		return dir;
+	/* Before Linux 6.13 these calls have no *at form. */
+	format_into(path, sizeof(path), "/proc/self/fd/%d/%s", dir, origin->name);
+	return check_long(name ? lgetxattr(path, name, out, size) : llistxattr(path, out, size));
+}

@@ -1,0 +1,36 @@
+/*
+ * The one way to the host's files. An origin is a chain of single names below a folder that the
+ * user granted. The host resolves one name at a time, and follows no link.
+ */
+#pragma once
+
+#include "platform/buf.h"
+
+#include <limits.h>
+#include <sys/stat.h>
+
+struct origin;
+
+/* Takes over `fd`, an O_PATH descriptor of a folder. */
+int origin_new_root(int fd, struct origin **out, struct stat *st);
+
+/*
+ * Finds `name` in `dir`, which is never "." or ".." and holds no slash. Sets *out to NULL for what
+ * is on a kernel's pseudo file system, which must appear empty.
+ */
+int origin_lookup(struct origin *dir, const char *name, struct origin **out, struct stat *st);
+
+void origin_put(struct origin *origin); /* takes NULL */
+
+dev_t origin_dev(const struct origin *origin);
+
+/* Opens a regular file for reading, with O_NONBLOCK. */
+int origin_open(struct origin *origin, struct stat *st);
+
+int origin_readlink(struct origin *origin, char out[PATH_MAX]);
+
+/* Adds a folder's entries to `entries`, as getdents64() gives them. */
+int origin_list(struct origin *dir, struct buf *entries);
+
+/* As llistxattr() with a NULL `name`, else as lgetxattr(). */
+ssize_t origin_xattr(struct origin *origin, const char *name, void *out, size_t size);

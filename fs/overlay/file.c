@@ -1,0 +1,239 @@
+/*
+ * The overlay's files. Guests write to a file's memfd unseen, so its size and times are the
+ * memfd's; all else about it lives in the node.
+ */
+#include "fs/overlay.h"
+
+#include "fs/overlay/internal.h"
+#include "fs/quota.h"
+#include "fs/vfs.h"
+#include "platform/procfs.h"
+
+#define KEPT_OPEN_FLAGS (O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | O_TRUNC)
+
+static struct list written;
+
+static bool same_time(struct timespec a, struct timespec b)
+{
+	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+static bool is_later(struct timespec a, struct timespec b)
+{
+	return a.tv_sec > b.tv_sec || (a.tv_sec == b.tv_sec && a.tv_nsec > b.tv_nsec);
+}
+
+static bool is_content(const struct file *file, const struct stat *st)
+{
+	const struct handle *handle = &file->content_handle;
+
+	return handle->node && handle->dev == st->st_dev && handle->ino == st->st_ino;
+}
+
+static void take_status(struct overlay_node *node, const struct stat *st)
+{
+	struct attr *attr = &node->node.attr;
+	bool modified = !same_time(st->st_ctim, node->file.content_ctime) ||
+			!same_time(st->st_mtim, attr->mtime);
+
+	if (modified && is_later(st->st_ctim, attr->ctime))
+		attr->ctime = st->st_ctim;
+	node->file.content_ctime = st->st_ctim;
+	attr->size = st->st_size;
+	attr->blocks = st->st_blocks;
+	attr->atime = st->st_atim;
+	attr->mtime = st->st_mtim;
+	quota_set(&node->file.charged, (uint64_t)st->st_blocks * S_BLKSIZE);
+}
+
+int file_set_content(struct overlay_node *node, struct content *content)
+{
+	struct stat st;
+	int err = content_stat(content, &st);
+
+	if (err < 0) {
+		content_free(content);
+		return err;
+	}
+	node->file.content = content;
+	node->file.content_ctime = st.st_ctim;
+	node->file.content_handle.lockable = true;
+	handle_register(&node->file.content_handle, &node->node, &st);
+	take_status(node, &st);
+	overlay_mark_changed(node);
+	return 0;
+}
+
+static int refresh(struct node *base)
+{
+	struct overlay_node *node = overlay_node_of(base);
+	struct stat st;
+
+	if (!node->file.content)
+		return 0;
+	int err = content_stat(node->file.content, &st);
+	if (err == 0)
+		take_status(node, &st);
+	return err;
+}
+
+void overlay_measure(void)
+{
+	list_for_each(node, &written, struct overlay_node, file.written_link) {
+		refresh(&node->node);
+		if (!list_linked(&node->file.content_handle.held_link))
+			list_remove(&node->file.written_link);
+	}
+}
+
+static int ensure_content(struct overlay_node *node, const struct actor *actor, bool empty)
+{
+	if (node->file.content)
+		return 0;
+	/* It was unlinked, and reached by a descriptor from before its copy-up. */
+	if (node->file.content_handle.node)
+		return -ENOENT;
+	return copy_up(node, actor, empty);
+}
+
+static int open_host_file(struct overlay_node *node, int flags)
+{
+	struct attr *attr = &node->node.attr;
+	struct stat st;
+	int fd = open_with_status(origin_open(node->origin, &st), flags);
+
+	if (fd < 0)
+		return fd;
+	/* The host may have changed the file, and a reader must be told the size that it finds. */
+	attr->size = st.st_size;
+	attr->blocks = st.st_blocks;
+	if (!node->changed) {
+		attr->mtime = st.st_mtim;
+		attr->ctime = st.st_ctim;
+	}
+	handle_register(&node->file.host_handle, &node->node, &st);
+	handle_hold(&node->file.host_handle);
+	return fd;
+}
+
+static int open_file(struct node *base, const struct actor *actor, int flags)
+{
+	struct overlay_node *node = overlay_node_of(base);
+	struct file *file = &node->file;
+	bool writing = flags & (O_ACCMODE | O_TRUNC);
+
+	if (!writing && node->origin && !file->content_handle.node)
+		return open_host_file(node, flags);
+
+	int err = ensure_content(node, actor, flags & O_TRUNC);
+	int fd = err < 0 ? err : content_open(file->content, flags & KEPT_OPEN_FLAGS);
+	if (fd < 0)
+		return fd;
+	handle_hold(&file->content_handle);
+	if (writing && !list_linked(&file->written_link))
+		list_append(&written, &file->written_link);
+	return fd;
+}
+
+static int make_private(struct node *base, const struct actor *actor)
+{
+	return ensure_content(overlay_node_of(base), actor, false);
+}
+
+static int change_content(struct overlay_node *node, unsigned int fields, const struct attr *attr)
+{
+	const struct timespec omit = { .tv_nsec = UTIME_OMIT };
+	const struct timespec times[] = { fields & ATTR_ATIME ? attr->atime : omit,
+					  fields & ATTR_MTIME ? attr->mtime : omit };
+	autoclose int fd =
+		content_open(node->file.content, fields & ATTR_SIZE ? O_WRONLY : O_RDONLY);
+
+	if (fd < 0)
+		return fd;
+	if (fields & ATTR_SIZE ? ftruncate(fd, attr->size) < 0 : futimens(fd, times) < 0)
+		return last_error();
+	return 0;
+}
+
+static int change(struct node *base, const struct actor *actor, unsigned int fields,
+		  const struct attr *attr)
+{
+	struct overlay_node *node = overlay_node_of(base);
+	int err = fields & ATTR_SIZE ? ensure_content(node, actor, attr->size == 0) : 0;
+
+	if (err == 0 && node->file.content && fields & (ATTR_SIZE | ATTR_ATIME | ATTR_MTIME))
+		err = change_content(node, fields, attr);
+	if (err < 0)
+		return err;
+	overlay_mark_changed(node);
+	return node_change_attr(base, actor, fields, attr);
+}
+
+static int read_link(struct node *base, const struct actor *actor, char out[PATH_MAX])
+{
+	struct overlay_node *node = overlay_node_of(base);
+
+	if (node->file.target)
+		return (int)(stpcpy(out, node->file.target) - out);
+
+	int length = node->origin ? origin_readlink(node->origin, out) : -ENOENT;
+	if (length >= 0)
+		node->file.target = xstrdup(out);
+	return length;
+}
+
+/* Lets go of the memfd, so that its memory is freed by the guests' last close, as on Linux. */
+static void idle(struct node *base)
+{
+	struct file *file = &overlay_node_of(base)->file;
+
+	if (!S_ISREG(base->attr.mode) || !file->content)
+		return;
+	content_free(take_ptr(&file->content));
+	/* The next census charges it again, if a guest still has it. */
+	quota_set(&file->charged, 0);
+}
+
+static void measured(struct node *base, const struct stat *st)
+{
+	if (is_content(&overlay_node_of(base)->file, st))
+		take_status(overlay_node_of(base), st);
+}
+
+/* Takes an idle file's memfd back, for as long as the call uses the node. */
+static void seen(struct node *base, const struct actor *actor, int fd, const struct stat *st)
+{
+	struct file *file = &overlay_node_of(base)->file;
+
+	if (file->content || !is_content(file, st))
+		return;
+	int pin = procfs_pin_fd(actor->tid, fd, st);
+	if (pin >= 0)
+		content_adopt(pin, &file->content);
+}
+
+static void destroy(struct node *base)
+{
+	struct file *file = &overlay_node_of(base)->file;
+
+	handle_unregister(&file->host_handle);
+	handle_unregister(&file->content_handle);
+	list_remove(&file->written_link);
+	content_free(file->content);
+	quota_set(&file->charged, 0);
+	free(file->target);
+	overlay_node_destroy(overlay_node_of(base));
+}
+
+const struct node_ops overlay_file_ops = {
+	.refresh = refresh,
+	.change = change,
+	.load_xattrs = overlay_load_xattrs,
+	.readlink = read_link,
+	.open = open_file,
+	.make_private = make_private,
+	.idle = idle,
+	.seen = seen,
+	.measured = measured,
+	.destroy = destroy,
+};

@@ -1,0 +1,115 @@
+/* What the parts of the overlay share. */
+#pragma once
+
+#include "fs/content.h"
+#include "fs/handle.h"
+#include "fs/origin.h"
+
+enum entry_state {
+	ENTRY_PRESENT,
+	ENTRY_LISTED,   /* the host lists it, and nobody has looked it up */
+	ENTRY_MISSING,  /* the host lacks it */
+	ENTRY_WHITEOUT, /* the host has it, and the guest removed it */
+};
+
+/* A name in a folder. */
+struct entry {
+	struct hash_link link;
+	struct list cache_link; /* while it only repeats what the host says */
+	struct overlay_node *dir;
+	struct node *node; /* a reference, if PRESENT */
+	uint64_t serial;
+	uint64_t ino; /* these two, if LISTED */
+	unsigned char type;
+	enum entry_state state : 8;
+	bool in_image; /* the host has this name, whatever it stands for now */
+	char name[];
+};
+
+/* A folder's entries, by rising serial number. Removed ones leave holes for a while. */
+struct folder {
+	struct slot {
+		uint64_t serial;
+		struct entry *entry;
+	} * slots;
+	size_t length, capacity, holes;
+	uint64_t last_serial;
+	size_t visible; /* entries that are PRESENT or LISTED */
+	bool complete;  /* a name that has no entry does not exist */
+};
+
+struct file {
+	/* NULL until copy-up, and while an unlinked file is idle. */
+	struct content *content;
+	struct handle host_handle, content_handle;
+	/* The memfd's ctime when the sentry last looked, to tell when a guest has written. */
+	struct timespec content_ctime;
+	struct copy_up *copy_up;
+	int copy_error;
+	uint64_t charged;
+	struct list written_link; /* while a guest may be writing it */
+	char *target;             /* of a symlink */
+};
+
+struct overlay_node {
+	struct node node;
+	/* The host file that supplies whatever is not in memory, or NULL. */
+	struct origin *origin;
+	bool changed; /* it differs from the host's, so it must not be dropped */
+	/* It holds a reference to itself, for hard links in the image that nobody has met yet. */
+	bool pinned;
+	bool xattrs_loaded;
+	union {
+		struct folder folder;
+		struct file file;
+	};
+};
+
+static inline struct overlay_node *overlay_node_of(struct node *node)
+{
+	return container_of(node, struct overlay_node, node);
+}
+
+/* entry.c */
+
+struct entry *entry_find(const struct overlay_node *dir, const char *name);
+
+/* A new entry, in state MISSING, and the newest of its folder. */
+struct entry *entry_add(struct overlay_node *dir, const char *name);
+void entry_make_newest(struct entry *entry);
+
+/* Sets the state. Takes a reference to `node` for PRESENT, and drops the earlier one. */
+void entry_set(struct entry *entry, enum entry_state state, struct node *node);
+void entry_free(struct entry *entry);
+
+/* Lets the entry be dropped when many others are cached, or stops that. */
+void entry_cache(struct entry *entry);
+void entry_keep(struct entry *entry);
+
+/* How many slots hold serial numbers below `serial`. */
+size_t folder_rank(const struct folder *folder, uint64_t serial);
+void folder_free(struct folder *folder);
+
+/* node.c */
+
+extern const struct node_ops overlay_folder_ops, overlay_file_ops;
+
+/* The node for a host file, which hard links share. Takes over `origin`, which may be NULL. */
+struct node *overlay_node_from_host(struct mount *mount, struct origin *origin,
+				    const struct stat *st);
+uint64_t overlay_ino(const struct mount *mount, dev_t dev, uint64_t host_ino);
+int overlay_node_create(struct mount *mount, const struct node_spec *spec, struct node **out);
+
+void overlay_mark_changed(struct overlay_node *node);
+int overlay_load_xattrs(struct node *node, bool writing);
+void overlay_node_destroy(struct overlay_node *node);
+
+/* file.c */
+
+/* Makes `content`, which this takes over, the file's. */
+int file_set_content(struct overlay_node *node, struct content *content);
+
+/* copy_up.c */
+
+/* Gives an image file contents in memory: the host's, or none if `empty`. May sleep. */
+int copy_up(struct overlay_node *node, const struct actor *actor, bool empty);

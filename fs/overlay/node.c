@@ -1,0 +1,231 @@
+/* Making the overlay's nodes and mounts. */
+#include "fs/overlay.h"
+
+#include "fs/overlay/internal.h"
+#include "fs/quota.h"
+#include "fs/xattr.h"
+
+#include <fcntl.h>
+#include <linux/limits.h>
+#include <linux/magic.h>
+
+/*
+ * The overlay is one device, so inode numbers from several must not meet. They stay below 2^53,
+ * since JavaScript rounds larger ones.
+ */
+#define FIRST_NEW_INO (1ULL << 52)
+#define DEVICE_INO_SHIFT 42
+#define MAX_DEVICES 1023
+
+#define NEW_FOLDER_SIZE 4096
+
+uint64_t overlay_ino(const struct mount *mount, dev_t dev, uint64_t host_ino)
+{
+	static dev_t devices[MAX_DEVICES];
+	static uint64_t count;
+	uint64_t index = 0;
+
+	/* Unchanged on the root's own device, where indexes such as git's recorded them. */
+	if (dev == mount->dev)
+		return host_ino;
+	while (index < count && devices[index] != dev)
+		index++;
+	if (index == count && count < MAX_DEVICES)
+		devices[count++] = dev;
+	return host_ino ^ (index + 1) << DEVICE_INO_SHIFT;
+}
+
+static struct overlay_node *allocate(struct mount *mount, mode_t mode)
+{
+	return node_new(sizeof(struct overlay_node),
+			S_ISDIR(mode) ? &overlay_folder_ops : &overlay_file_ops, mount, mode);
+}
+
+/* Another name for a node that is known, unless the host has since reused the number. */
+static struct node *find_hard_link(const struct mount *mount, const struct stat *st)
+{
+	const struct handle *handle = handle_find(st->st_dev, st->st_ino);
+
+	if (st->st_nlink < 2 || !handle || handle->node->mount != mount ||
+	    (handle->node->attr.mode & S_IFMT) != (st->st_mode & S_IFMT))
+		return NULL;
+	return handle->node;
+}
+
+struct node *overlay_node_from_host(struct mount *mount, struct origin *origin,
+				    const struct stat *st)
+{
+	struct node *known = S_ISDIR(st->st_mode) ? NULL : find_hard_link(mount, st);
+
+	if (known) {
+		origin_put(origin);
+		return node_get(known);
+	}
+
+	struct overlay_node *node = allocate(mount, st->st_mode);
+	node->origin = origin;
+	node->node.attr = attr_from_host(st);
+	node->node.attr.nlink = MAX(node->node.attr.nlink, 1);
+	node->node.attr.ino = overlay_ino(mount, st->st_dev, st->st_ino);
+	node->node.inert = true;
+	if (S_ISDIR(st->st_mode))
+		node->folder.complete = !origin;
+	else if (origin)
+		handle_register(&node->file.host_handle, &node->node, st);
+	else
+		node->node.attr.size = 0;
+	return &node->node;
+}
+
+static struct overlay_node *new_node(struct mount *mount, const struct node_spec *spec)
+{
+	static uint64_t next_ino = FIRST_NEW_INO;
+	struct overlay_node *node = allocate(mount, spec->mode);
+	struct attr *attr = &node->node.attr;
+
+	attr->uid = spec->uid;
+	attr->gid = spec->gid;
+	attr->rdev = spec->rdev;
+	attr->ino = next_ino++;
+	attr->atime = attr->mtime = attr->ctime = wall_clock();
+	if (S_ISDIR(spec->mode)) {
+		attr->nlink = 2;
+		attr->size = NEW_FOLDER_SIZE;
+		attr->blocks = NEW_FOLDER_SIZE / S_BLKSIZE;
+		node->folder.complete = true;
+	} else if (S_ISLNK(spec->mode)) {
+		node->file.target = xstrdup(spec->target);
+		attr->size = (int64_t)strlen(spec->target);
+		quota_set(&node->file.charged, (uint64_t)attr->size);
+	}
+	overlay_mark_changed(node);
+	return node;
+}
+
+int overlay_node_create(struct mount *mount, const struct node_spec *spec, struct node **out)
+{
+	struct content *content = NULL;
+	int err = quota_check(QUOTA_NODE_BYTES + QUOTA_NAME_BYTES);
+
+	if (err == 0 && S_ISREG(spec->mode))
+		err = content_new(&content);
+	if (err < 0)
+		return err;
+
+	autonode struct node *node = &new_node(mount, spec)->node;
+	err = content ? file_set_content(overlay_node_of(node), content) : 0;
+	if (err == 0)
+		*out = take_ptr(&node);
+	return err;
+}
+
+void overlay_mark_changed(struct overlay_node *node)
+{
+	if (node->changed)
+		return;
+	quota_add(QUOTA_NODE_BYTES);
+	node->changed = true;
+	node->pinned = node->origin && !S_ISDIR(node->node.attr.mode) && node->node.attr.nlink > 1;
+	if (node->pinned)
+		node_get(&node->node);
+}
+
+void overlay_node_destroy(struct overlay_node *node)
+{
+	if (node->changed)
+		quota_add(-QUOTA_NODE_BYTES);
+	origin_put(node->origin);
+}
+
+/* Security labels and ACLs are the host's own business. */
+static void load_host_xattrs(struct overlay_node *node)
+{
+	autofree char *names = xreallocarray(NULL, XATTR_LIST_MAX + XATTR_SIZE_MAX, 1);
+	char *value = names + XATTR_LIST_MAX;
+	ssize_t length = origin_xattr(node->origin, NULL, names, XATTR_LIST_MAX);
+
+	for (const char *name = names; name < names + length; name += strlen(name) + 1) {
+		if (!skip_prefix(name, "user.") && !streq(name, "security.capability"))
+			continue;
+		ssize_t size = origin_xattr(node->origin, name, value, XATTR_SIZE_MAX);
+		if (size >= 0)
+			xattr_add(&node->node, name, value, (size_t)size);
+	}
+}
+
+int overlay_load_xattrs(struct node *base, bool writing)
+{
+	struct overlay_node *node = overlay_node_of(base);
+
+	if (node->origin && !node->xattrs_loaded)
+		load_host_xattrs(node);
+	node->xattrs_loaded = true;
+	if (writing)
+		overlay_mark_changed(node);
+	return 0;
+}
+
+static void measure(const struct mount *mount, struct statfs *fs)
+{
+	overlay_measure();
+
+	uint64_t left = quota_limit() - MIN(quota_used(), quota_limit());
+	fs->f_blocks = quota_limit() / (uint64_t)fs->f_bsize;
+	fs->f_bfree = fs->f_bavail = left / (uint64_t)fs->f_bsize;
+	fs->f_files = quota_limit() / (QUOTA_NODE_BYTES + QUOTA_NAME_BYTES);
+	fs->f_ffree = left / (QUOTA_NODE_BYTES + QUOTA_NAME_BYTES);
+}
+
+int overlay_new(int root_fd, struct mount **out)
+{
+	struct origin *origin;
+	struct stat st;
+	int err = origin_new_root(root_fd, &origin, &st);
+
+	if (err < 0)
+		return err;
+	struct mount *mount = xcalloc(1, sizeof(*mount));
+	mount->type = mount->source = "overlay";
+	mount->magic = OVERLAYFS_SUPER_MAGIC;
+	mount->dev = st.st_dev;
+	mount->measure = measure;
+	mount->root = overlay_node_from_host(mount, origin, &st);
+	*out = mount;
+	return 0;
+}
+
+struct mount *memory_fs_new(const char *type, mode_t root_mode)
+{
+	struct mount *mount = xcalloc(1, sizeof(*mount));
+
+	mount->type = mount->source = type;
+	mount->magic = TMPFS_MAGIC;
+	mount->dev = mount_new_dev();
+	mount->measure = measure;
+	mount->root = &new_node(mount, &(struct node_spec){ .mode = S_IFDIR | root_mode })->node;
+	return mount;
+}
+
+int overlay_adopt_memfd(int fd, const char *name, const struct cred *cred)
+{
+	static struct mount mount = { .type = "tmpfs", .magic = TMPFS_MAGIC, .anonymous = true };
+	const struct node_spec spec = { S_IFREG | ACCESSPERMS, cred->uid.fs, cred->gid.fs, 0,
+					NULL };
+	autofree char *text = xasprintf("/memfd:%s (deleted)", name);
+	struct stat st;
+
+	if (fstat(fd, &st) < 0)
+		return last_error();
+	if (!mount.dev)
+		mount.dev = mount_new_dev();
+
+	/* It starts idle: the guest's descriptor is all that keeps the contents. */
+	autonode struct node *node = &new_node(&mount, &spec)->node;
+	struct handle *handle = &overlay_node_of(node)->file.content_handle;
+	node->attr.nlink = 0;
+	node_place(node, NULL, text);
+	handle->lockable = true;
+	handle_register(handle, node, &st);
+	handle_hold(handle);
+	return 0;
+}
