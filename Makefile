@@ -39,6 +39,22 @@ $(BUILD)/obj/%.o: %.S
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) -fcf-protection -Wa,-I$(BUILD)/gen -MMD -MP -c -o $@ $<
 
+# The stub runs inside guests, before any library is there.
+STUB_CFLAGS := -Os -ffreestanding -fno-builtin -fno-stack-protector -fno-pie -mgeneral-regs-only \
+	-fno-asynchronous-unwind-tables -fcf-protection=none -fno-tree-loop-distribute-patterns
+STUB := platform/x86_64/stub
+
+$(BUILD)/gen/stub.lds: $(STUB)/stub.lds.S platform/x86_64/stub_abi.h
+	@mkdir -p $(@D)
+	$(CC) -I. -E -P -o $@ $<
+
+$(BUILD)/gen/stub: $(STUB)/start.S $(STUB)/stub.c $(BUILD)/gen/stub.lds
+	$(CC) $(LANGUAGE) $(WARNINGS) $(STUB_CFLAGS) -nostdlib -static -no-pie -s \
+		-Wl,--build-id=none,-z,max-page-size=4096 -T $(BUILD)/gen/stub.lds -o $@ \
+		$(STUB)/start.S $(STUB)/stub.c
+
+$(BUILD)/obj/platform/x86_64/stub_image.o: $(BUILD)/gen/stub
+
 # A thin archive keeps paths, so two files may share a name.
 $(LIBRARY): $(call objects,$(LIBRARY_SOURCES))
 	@rm -f $@

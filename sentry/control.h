@@ -24,9 +24,9 @@
 enum control_type {
 	/* To the sentry. */
 	CONTROL_CONFIGURE = 1, /* struct sandbox_config */
-	CONTROL_START,	       /* struct command_spec, with its descriptors attached */
-	CONTROL_SIGNAL,	       /* struct signal_request */
-	CONTROL_KILL,	       /* no payload: end every guest now, and answer EXITED */
+	CONTROL_START,         /* struct command_spec, with its descriptors attached */
+	CONTROL_SIGNAL,        /* struct signal_request */
+	CONTROL_KILL,          /* no payload: end every guest now, and answer EXITED */
 	/* From the sentry. */
 	CONTROL_EXITED, /* struct command_report */
 	CONTROL_FAILED, /* struct command_failure */
@@ -64,7 +64,7 @@ struct command_spec {
 
 enum signal_scope {
 	SIGNAL_COMMAND, /* the command's first process */
-	SIGNAL_GROUP,	/* its process group, as a terminal would */
+	SIGNAL_GROUP,   /* its process group, as a terminal would */
 	SIGNAL_SANDBOX, /* every guest */
 };
 
@@ -99,7 +99,7 @@ enum exit_status {
 
 struct command_failure {
 	enum exit_status status; /* 125, 126 or 127 */
-	const char *message;	 /* cause and remedy; may hold any bytes, so escape it */
+	const char *message;     /* cause and remedy; may hold any bytes, so escape it */
 };
 
 /* A message, whole or in part. Zero it before the first control_receive(). */

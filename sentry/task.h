@@ -18,6 +18,8 @@ struct process {
 	/* What the guest set. The host's values must stay as the sentry needs them. */
 	bool dumpable;
 	struct rlimit core_limit;
+	/* If set, gets the wait status once the last thread is gone. */
+	void (*ended)(int status);
 };
 
 struct task {
@@ -56,6 +58,15 @@ struct task *task_find(pid_t tid);
 /* Finds a zombie too. */
 struct process *process_find(pid_t pid);
 
+/* The task that a guest means by `guest_tid`, where 0 is itself, or NULL. */
+struct task *task_by_guest_id(struct task *caller, pid_t guest_tid);
+
+/* Whether `guest_tid` is 0 or names a thread or zombie of the sandbox. */
+bool guest_id_exists(pid_t guest_tid);
+
+/* Whether any of the sandbox's processes is in the group with this host id. */
+bool process_group_exists(pid_t group);
+
 /* Every process, oldest first, with zombies that may be gone: process_find() tells. */
 const struct list *process_list(void);
 
@@ -68,8 +79,12 @@ bool task_may_inspect(const struct task *task, const struct task *target);
 /* The sandbox's first task. Takes over `cred` and `fs`. */
 struct task *task_create_first(pid_t pid, struct cred *cred, struct fs_context *fs);
 
-/* Notes that `task` is about to clone. */
-void task_begin_clone(struct task *task, uint64_t flags);
+/* Notes that `task` is about to clone, or fails with -EAGAIN at the limit on tasks. */
+int task_begin_clone(struct task *task, uint64_t flags);
+void task_end_clone(struct task *task);
+
+/* How many tasks there may be, zombies included. */
+void task_set_limit(size_t limit);
 
 /* Takes over `cred`. */
 void task_set_cred(struct task *task, struct cred *cred);

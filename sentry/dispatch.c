@@ -1,0 +1,61 @@
+#include "sentry/dispatch.h"
+
+#include "fs/handle.h"
+#include "sentry/table.h"
+#include "sentry/task.h"
+
+static uint64_t denied;
+
+static void take_census(struct timer *timer)
+{
+	task_census();
+}
+
+static long run_handler(struct task *task, const struct syscall_row *row)
+{
+	static struct timer census = { .fire = take_census };
+	int err = row->flags & REPEATABLE ? 0 : trap_commit(&task->tracee);
+
+	if (err < 0)
+		return err;
+	/* Afterwards, since the handler's handles must last. */
+	if (handle_census_due())
+		timer_start(&census, 0);
+	return row->handler(task, &task->tracee.call);
+}
+
+static long serve(struct tracee *tracee)
+{
+	const struct syscall_row *row = syscall_row(tracee->call.nr);
+	struct task *task = task_of(tracee);
+
+	/* It has come back from any earlier clone, which must have failed if it is still noted. */
+	task_end_clone(task);
+
+	/* Only a guest's own filter sends such a call here, and that has no tracer to ask. */
+	if (row->kind == ROW_ABSENT || syscall_passes(&tracee->call))
+		return -ENOSYS;
+	if (row->kind == ROW_SERVE)
+		return run_handler(task, row);
+	denied += row->error != ENOSYS;
+	return -row->error;
+}
+
+int dispatch_init(void)
+{
+	static const struct trap_hooks hooks = {
+		.serve = serve,
+		.passes = syscall_passes,
+		.cloned = task_cloned,
+		.clone_pending = task_clone_pending,
+		.execed = task_execed,
+		.exited = task_exited,
+	};
+
+	return trap_init(&hooks);
+}
+
+uint64_t dispatch_denied(void)
+{
+	return denied;
+}

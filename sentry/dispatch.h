@@ -1,0 +1,9 @@
+/* Connects the platform to the syscall table and the tasks. */
+#pragma once
+
+#include <stdint.h>
+
+int dispatch_init(void);
+
+/* How many calls the table has refused with an errno other than ENOSYS. */
+uint64_t dispatch_denied(void);

@@ -1,0 +1,118 @@
+/* The sentry: one for each sandbox, started by runsbx, and driven by sentry/control.h. */
+#include "platform/procfs.h"
+#include "sentry/dispatch.h"
+#include "sentry/launch.h"
+#include "sentry/sandbox.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+
+static struct control_message configuration;
+static struct sandbox_config config;
+static pid_t command_pid;
+
+static _Noreturn void bad_message(void)
+{
+	sandbox_fail(EXIT_RUNSBX_FAILED,
+		     "the sentry does not understand runsbx; install both from one build");
+}
+
+static void command_ended(int status)
+{
+	sandbox_finish(status, LIMIT_NONE);
+}
+
+static void configure(struct control_message *message)
+{
+	if (configuration.type)
+		bad_message();
+	/* Kept, since the configuration's strings point into it. */
+	configuration.type = message->type;
+	configuration.payload = message->payload;
+	message->payload = (struct buf){ 0 };
+	if (control_decode_config(&configuration.payload, &config) < 0)
+		bad_message();
+}
+
+static void start(const struct control_message *message)
+{
+	struct command_spec spec;
+
+	if (!configuration.type || command_pid ||
+	    control_decode_command(&message->payload, &spec) < 0 ||
+	    spec.fd_count != message->fd_count)
+		bad_message();
+
+	struct process *process = launch(&config, &spec, message->fds);
+	process->ended = command_ended;
+	command_pid = process->pid;
+	command_spec_free(&spec);
+}
+
+/* Only live guests are signalled, whose ids cannot have been reused. */
+static void forward_signal(const struct control_message *message)
+{
+	struct signal_request request;
+
+	if (!command_pid || control_decode_signal(&message->payload, &request) < 0)
+		bad_message();
+	if (request.scope == SIGNAL_COMMAND) {
+		kill(command_pid, request.signal);
+	} else if (request.scope == SIGNAL_GROUP) {
+		/* A session's leader cannot leave its group. */
+		kill(-command_pid, request.signal);
+	} else {
+		list_for_each(process, process_list(), struct process, sibling) {
+			if (process_any_task(process))
+				kill(process->pid, request.signal);
+		}
+	}
+}
+
+static void on_control(struct watch *watch, uint32_t events)
+{
+	static struct control_message message;
+	int err;
+
+	while ((err = control_receive(watch->fd, &message)) == 0) {
+		if (message.type == CONTROL_CONFIGURE)
+			configure(&message);
+		else if (message.type == CONTROL_START)
+			start(&message);
+		else if (message.type == CONTROL_SIGNAL)
+			forward_signal(&message);
+		else if (message.type == CONTROL_KILL)
+			sandbox_finish(SIGKILL, LIMIT_NONE);
+		else
+			bad_message();
+		control_message_reset(&message);
+	}
+	if (err != -EAGAIN)
+		sandbox_finish(SIGKILL, LIMIT_NONE);
+}
+
+int main(void)
+{
+	static struct watch control = { .fd = CONTROL_FD, .ready = on_control };
+
+	if (fcntl(CONTROL_FD, F_SETFD, FD_CLOEXEC) < 0)
+		fatal("this program is started by runsbx; run that instead");
+	(void)signal(SIGPIPE, SIG_IGN);
+	(void)signal(SIGXFSZ, SIG_IGN);
+	if (procfs_init() < 0)
+		sandbox_fail(
+			EXIT_RUNSBX_FAILED,
+			"/proc does not show this process; mount this PID namespace's proc there");
+
+	int err = chdir("/") < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ? last_error() : 0;
+	if (err == 0)
+		err = dispatch_init();
+	if (err == 0)
+		err = watch_start(&control, EPOLLIN);
+	if (err < 0)
+		sandbox_fail(EXIT_RUNSBX_FAILED,
+			     "the sentry cannot start (%s); allow prctl, signalfd and epoll",
+			     strerror(-err));
+	for (;;)
+		loop_turn();
+}

@@ -1,0 +1,58 @@
+#include "sentry/sandbox.h"
+
+#include "fs/overlay.h"
+#include "fs/quota.h"
+#include "platform/trap.h"
+#include "sentry/dispatch.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+static _Noreturn void send_and_exit(enum control_type type, struct buf *payload)
+{
+	/* If runsbx is gone, there is nobody to tell. */
+	control_send(CONTROL_FD, type, payload, NULL, 0);
+	buf_free(payload);
+	exit(0);
+}
+
+void sandbox_fail(enum exit_status status, const char *format, ...)
+{
+	struct buf payload = { 0 };
+	char message[1024];
+	va_list args;
+
+	va_start(args, format);
+	(void)vsnprintf(message, sizeof(message), format, args);
+	va_end(args);
+	trap_kill_all();
+	control_encode_failure(&payload, &(struct command_failure){ status, message });
+	send_and_exit(CONTROL_FAILED, &payload);
+}
+
+static uint64_t milliseconds(struct timeval time)
+{
+	return (uint64_t)(time.tv_sec * 1000 + time.tv_usec / 1000);
+}
+
+void sandbox_finish(int wait_status, enum limit_kind limit)
+{
+	struct buf payload = { 0 };
+	struct rusage guests;
+
+	trap_kill_all();
+	getrusage(RUSAGE_CHILDREN, &guests);
+	overlay_measure();
+
+	const struct command_report report = {
+		.wait_status = wait_status,
+		.limit = limit,
+		.cpu_ms = milliseconds(guests.ru_utime) + milliseconds(guests.ru_stime),
+		.peak_memory_bytes = (uint64_t)guests.ru_maxrss * 1024,
+		.overlay_bytes = quota_used(),
+		.denied = dispatch_denied(),
+	};
+	control_encode_report(&payload, &report);
+	send_and_exit(CONTROL_EXITED, &payload);
+}

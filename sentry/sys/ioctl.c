@@ -1,0 +1,62 @@
+/* ioctl(), by allow-list. Every terminal that a guest holds is a pty of the sandbox's own. */
+#include "fs/handle.h"
+#include "platform/x86_64/stub_abi.h"
+#include "sentry/exec.h"
+#include "sentry/handlers.h"
+#include "sentry/sys/args.h"
+
+#include <asm/ioctls.h>
+#include <asm/termbits.h>
+#include <linux/fiemap.h>
+#include <linux/fs.h>
+#include <linux/random.h>
+
+/* Not TIOCSTI, TIOCCONS or TIOCSETD, which reach beyond the terminal. */
+static bool is_harmless(unsigned int request)
+{
+	static const unsigned int harmless[] = {
+		TCSETS,    TCSETSW,   TCSETSF,   TCSETS2,  TCSETSW2,   TCSETSF2,     TCGETA,
+		TCSETA,    TCSETAW,   TCSETAF,   TCSBRK,   TCSBRKP,    TCXONC,       TCFLSH,
+		TIOCSCTTY, TIOCNOTTY, TIOCSPGRP, TIOCGSID, TIOCSWINSZ, TIOCOUTQ,     TIOCEXCL,
+		TIOCNXCL,  TIOCGEXCL, TIOCGETD,  TIOCGPTN, TIOCSPTLCK, TIOCGPTLCK,   TIOCPKT,
+		TIOCGPKT,  TIOCSIG,   FIOASYNC,  FIOQSIZE, FIGETBSZ,   RNDGETENTCNT,
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(harmless); i++) {
+		if (request == harmless[i])
+			return true;
+	}
+	return false;
+}
+
+static long refuse(const struct task *task, int fd, unsigned int request)
+{
+	autonode struct node *node = NULL;
+	int err = node_of_open_fd(&task->actor, fd, &node);
+
+	if (err < 0)
+		return err;
+	switch (request) {
+	case FICLONE:
+	case FICLONERANGE:
+	case FIDEDUPERANGE:
+	case FS_IOC_FIEMAP:
+		return -EOPNOTSUPP;
+	case TIOCSTI:
+		return -EIO;
+	default:
+		return -ENOTTY;
+	}
+}
+
+long sys_ioctl(struct task *task, const struct syscall *call)
+{
+	int fd = int_arg(call, 0);
+	unsigned int request = (unsigned int)call->arg[1];
+
+	if (fd == -1 && request == STUB_IOCTL)
+		return exec_hand_over(task);
+	if (is_harmless(request))
+		return trap_continue(&task->tracee, TRAP_MAY_BLOCK);
+	return refuse(task, fd, request);
+}

@@ -1,0 +1,118 @@
+/*
+ * Calls that name a process in a register. Once that is known to be the sandbox's own, the host
+ * runs them.
+ */
+#include "sentry/handlers.h"
+#include "sentry/sys/args.h"
+
+#include <linux/ioprio.h>
+
+/* A CPU clock's id holds a process's, complemented, above three bits of type. */
+#define CLOCK_TYPE_BITS 3
+#define CLOCK_TYPE_FD 3
+
+static long continue_if_known(struct task *task, pid_t pid)
+{
+	if (pid < 0)
+		return -EINVAL;
+	return guest_id_exists(pid) ? trap_continue(&task->tracee, TRAP_PROMPT) : -ESRCH;
+}
+
+#define NAMES_PROCESS(name)                                            \
+	long sys_##name(struct task *task, const struct syscall *call) \
+	{                                                              \
+		return continue_if_known(task, int_arg(call, 0));      \
+	}
+
+NAMES_PROCESS(pidfd_open)
+NAMES_PROCESS(get_robust_list)
+NAMES_PROCESS(sched_getaffinity)
+NAMES_PROCESS(sched_setaffinity)
+NAMES_PROCESS(sched_getparam)
+NAMES_PROCESS(sched_setparam)
+NAMES_PROCESS(sched_getscheduler)
+NAMES_PROCESS(sched_setscheduler)
+NAMES_PROCESS(sched_getattr)
+NAMES_PROCESS(sched_setattr)
+NAMES_PROCESS(sched_rr_get_interval)
+
+/* The host lets a process join only a group of its own session, which holds only guests. */
+long sys_setpgid(struct task *task, const struct syscall *call)
+{
+	return continue_if_known(task, int_arg(call, 0));
+}
+
+long sys_getpgid(struct task *task, const struct syscall *call)
+{
+	return int_arg(call, 0) < 0 ? -ESRCH : continue_if_known(task, int_arg(call, 0));
+}
+
+long sys_getsid(struct task *task, const struct syscall *call)
+{
+	return sys_getpgid(task, call);
+}
+
+/* `first_kind` is the call's constant for a process. Those for a group and a user follow it. */
+static long priority_call(struct task *task, const struct syscall *call, int first_kind, bool sets)
+{
+	int who = int_arg(call, 1);
+
+	switch ((unsigned int)call->arg[0] - (unsigned int)first_kind) {
+	case PRIO_PROCESS:
+		return who < 0 ? -ESRCH : continue_if_known(task, who);
+	case PRIO_PGRP:
+		if (who && !process_group_exists(pid_to_host(who)))
+			return -ESRCH;
+		return trap_continue(&task->tracee, TRAP_PROMPT);
+	case PRIO_USER:
+		/* On the host that would be all of the caller's processes. */
+		if (sets)
+			return -EPERM;
+		return trap_substitute(&task->tracee,
+				       (struct syscall){ call->nr, { (uint64_t)first_kind } },
+				       TRAP_PROMPT, NULL);
+	default:
+		return -EINVAL;
+	}
+}
+
+long sys_getpriority(struct task *task, const struct syscall *call)
+{
+	return priority_call(task, call, PRIO_PROCESS, false);
+}
+
+long sys_setpriority(struct task *task, const struct syscall *call)
+{
+	return priority_call(task, call, PRIO_PROCESS, true);
+}
+
+long sys_ioprio_get(struct task *task, const struct syscall *call)
+{
+	return priority_call(task, call, IOPRIO_WHO_PROCESS, false);
+}
+
+long sys_ioprio_set(struct task *task, const struct syscall *call)
+{
+	return priority_call(task, call, IOPRIO_WHO_PROCESS, true);
+}
+
+static long cpu_clock_call(struct task *task, const struct syscall *call)
+{
+	unsigned int clock = (unsigned int)call->arg[0];
+
+	if (clock % (1U << CLOCK_TYPE_BITS) == CLOCK_TYPE_FD ||
+	    !guest_id_exists((pid_t)(~clock >> CLOCK_TYPE_BITS)))
+		return -EINVAL;
+	return trap_continue(&task->tracee, TRAP_PROMPT);
+}
+
+#define NAMES_CLOCK(name)                                              \
+	long sys_##name(struct task *task, const struct syscall *call) \
+	{                                                              \
+		return cpu_clock_call(task, call);                     \
+	}
+
+NAMES_CLOCK(clock_gettime)
+NAMES_CLOCK(clock_getres)
+NAMES_CLOCK(clock_nanosleep)
+NAMES_CLOCK(timer_create)

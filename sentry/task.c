@@ -1,0 +1,280 @@
+#include "sentry/task.h"
+
+#include "fs/handle.h"
+#include "platform/procfs.h"
+#include "sentry/exec.h"
+
+#include <sched.h>
+#include <signal.h>
+
+#define MIN_ZOMBIES_PER_SWEEP 64
+
+static struct hash_table by_pid;
+static struct list processes, cloning;
+static size_t task_count, clone_count, zombie_count, task_limit = SIZE_MAX;
+
+struct task *task_find(pid_t tid)
+{
+	struct tracee *tracee = tracee_find(tid);
+
+	return tracee ? task_of(tracee) : NULL;
+}
+
+struct task *process_any_task(const struct process *process)
+{
+	return list_first(&process->tasks, struct task, sibling);
+}
+
+const struct list *process_list(void)
+{
+	return &processes;
+}
+
+static struct process *listed_process(pid_t pid)
+{
+	return hash_first_match(&by_pid, (uint64_t)pid, offsetof(struct process, link));
+}
+
+static void forget_zombie(struct process *process)
+{
+	hash_remove(&by_pid, &process->link);
+	list_remove(&process->sibling);
+	zombie_count--;
+	free(process);
+}
+
+/* The sentry does not see a parent wait, after which the id may be any host process's. */
+static bool is_still_zombie(pid_t pid)
+{
+	struct process_stat stat;
+
+	if (kill(pid, 0) < 0 || procfs_process_stat(pid, &stat) < 0 || stat.state != 'Z')
+		return false;
+	return task_find(stat.parent) != NULL;
+}
+
+struct process *process_find(pid_t pid)
+{
+	struct process *process = listed_process(pid);
+
+	if (!process || !list_empty(&process->tasks) || is_still_zombie(pid))
+		return process;
+	forget_zombie(process);
+	return NULL;
+}
+
+static void sweep_zombies(void)
+{
+	list_for_each(process, &processes, struct process, sibling)
+		process_find(process->pid);
+}
+
+struct task *task_by_guest_id(struct task *caller, pid_t guest_tid)
+{
+	return guest_tid ? task_find(pid_to_host(guest_tid)) : caller;
+}
+
+bool guest_id_exists(pid_t guest_tid)
+{
+	pid_t tid = pid_to_host(guest_tid);
+
+	return guest_tid == 0 || task_find(tid) || process_find(tid);
+}
+
+bool process_group_exists(pid_t group)
+{
+	list_for_each(process, &processes, struct process, sibling) {
+		pid_t pid = process->pid;
+
+		if (getpgid(pid) == group && process_find(pid))
+			return true;
+	}
+	return false;
+}
+
+bool task_may_inspect(const struct task *task, const struct task *target)
+{
+	const struct cred *own = task->actor.cred, *other = target->actor.cred;
+	uid_t uid = own->uid.effective;
+	gid_t gid = own->gid.effective;
+
+	if (task->process == target->process || cred_capable(own, CAP_SYS_PTRACE))
+		return true;
+	return target->process->dumpable && !(other->cap_permitted & ~own->cap_permitted) &&
+	       other->uid.real == uid && other->uid.effective == uid && other->uid.saved == uid &&
+	       other->gid.real == gid && other->gid.effective == gid && other->gid.saved == gid;
+}
+
+static struct process *process_new(pid_t pid, const struct process *parent)
+{
+	struct process *process = xcalloc(1, sizeof(*process));
+
+	process->pid = pid;
+	process->dumpable = true;
+	process->core_limit.rlim_max = RLIM_INFINITY;
+	if (parent) {
+		process->exe = parent->exe ? node_get(parent->exe) : NULL;
+		process->dumpable = parent->dumpable;
+		process->core_limit = parent->core_limit;
+	}
+	hash_insert(&by_pid, &process->link, (uint64_t)pid);
+	list_append(&processes, &process->sibling);
+	return process;
+}
+
+static struct task *task_new(pid_t tid, struct process *process, struct cred *cred,
+			     struct fs_context *fs)
+{
+	struct task *task = xcalloc(1, sizeof(*task));
+
+	tracee_attach(&task->tracee, tid);
+	task->actor = (struct actor){ process->pid, tid, cred, fs, &task->tracee.waiter };
+	task->process = process;
+	list_append(&process->tasks, &task->sibling);
+	task_count++;
+	return task;
+}
+
+struct task *task_create_first(pid_t pid, struct cred *cred, struct fs_context *fs)
+{
+	return task_new(pid, process_new(pid, NULL), cred, fs);
+}
+
+void task_set_limit(size_t limit)
+{
+	task_limit = limit;
+}
+
+static bool at_limit(void)
+{
+	return task_count + clone_count + zombie_count >= task_limit;
+}
+
+int task_begin_clone(struct task *task, uint64_t flags)
+{
+	static size_t zombies_per_sweep = MIN_ZOMBIES_PER_SWEEP;
+
+	if (zombie_count >= zombies_per_sweep || (zombie_count && at_limit())) {
+		sweep_zombies();
+		zombies_per_sweep = MIN_ZOMBIES_PER_SWEEP + zombie_count + task_count;
+	}
+	if (at_limit())
+		return -EAGAIN;
+	task->clone_flags = flags;
+	list_append(&cloning, &task->cloning_link);
+	clone_count++;
+	return 0;
+}
+
+void task_end_clone(struct task *task)
+{
+	clone_count -= list_linked(&task->cloning_link);
+	list_remove(&task->cloning_link);
+}
+
+bool task_clone_pending(void)
+{
+	return !list_empty(&cloning);
+}
+
+static struct fs_context *copy_fs(const struct fs_context *fs)
+{
+	return fs_context_new(fs->root, fs->cwd, fs->umask);
+}
+
+void task_cloned(struct tracee *tracee, pid_t child)
+{
+	struct task *parent = task_of(tracee);
+	struct process *process = parent->process, *stale = listed_process(child);
+	struct fs_context *fs = parent->actor.fs;
+
+	task_end_clone(parent);
+	if (stale)
+		forget_zombie(stale);
+	if (!(parent->clone_flags & CLONE_THREAD))
+		process = process_new(child, process);
+	if (parent->clone_flags & CLONE_FS)
+		fs->refs++;
+	else
+		fs = copy_fs(fs);
+	task_new(child, process, cred_get(parent->actor.cred), fs);
+}
+
+void task_execed(struct tracee *tracee)
+{
+	struct task *task = task_of(tracee);
+
+	task->actor.tid = tracee->tid;
+	exec_commit(task);
+}
+
+static void process_end(struct process *process, int status)
+{
+	node_put(take_ptr(&process->exe));
+	zombie_count++;
+	if (process->ended)
+		process->ended(status);
+}
+
+void task_exited(struct tracee *tracee, int status)
+{
+	struct task *task = task_of(tracee);
+	struct process *process = task->process;
+
+	task_end_clone(task);
+	exec_request_free(task->exec);
+	cred_put(task->actor.cred);
+	fs_context_put(task->actor.fs);
+	list_remove(&task->sibling);
+	task_count--;
+	free(task);
+	if (list_empty(&process->tasks))
+		process_end(process, status);
+}
+
+void task_set_cred(struct task *task, struct cred *cred)
+{
+	cred_put(task->actor.cred);
+	task->actor.cred = cred;
+}
+
+void task_unshare_fs(struct task *task)
+{
+	struct fs_context *shared = task->actor.fs;
+
+	task->actor.fs = copy_fs(shared);
+	fs_context_put(shared);
+}
+
+void task_census(void)
+{
+	list_for_each(process, &processes, struct process, sibling) {
+		const struct task *oldest = process_any_task(process);
+
+		if (!oldest)
+			continue;
+		handle_census_visit(oldest->tracee.tid);
+		/* A first thread that has exited stays, without descriptors, until the rest do. */
+		const struct task *next = list_next(&process->tasks, oldest, struct task, sibling);
+		if (next)
+			handle_census_visit(next->tracee.tid);
+	}
+	handle_census_end();
+}
+
+int task_read_path(const struct task *task, int dirfd, guest_addr from, struct guest_path *path)
+{
+	int length = guest_read_string(task->tracee.tid, from, path->text, sizeof(path->text));
+
+	path->dirfd = dirfd;
+	return MIN(length, 0);
+}
+
+int task_lookup(const struct task *task, int dirfd, guest_addr from, unsigned int flags,
+		struct node **out)
+{
+	struct guest_path path;
+	int err = task_read_path(task, dirfd, from, &path);
+
+	return err < 0 ? err : vfs_lookup(&task->actor, &path, flags, out);
+}

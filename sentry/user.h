@@ -1,0 +1,15 @@
+/* Who the command runs as. */
+#pragma once
+
+#include "fs/cred.h"
+
+struct account {
+	struct cred *cred;
+	char *name, *home; /* NULL if the image has no entry for the user */
+};
+
+/*
+ * Resolves NAME or UID, with an optional :GROUP, in the image's /etc/passwd and /etc/group. ""
+ * means the caller. Ends the sandbox on failure.
+ */
+struct account user_resolve(int image_fd, const char *text);

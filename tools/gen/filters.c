@@ -1,0 +1,92 @@
+/* Compiles the syscall table with libseccomp, and prints a filter for each platform as C. */
+#include "platform/channel.h"
+#include "platform/util.h"
+#include "sentry/table.h"
+
+#include <err.h>
+#include <linux/filter.h>
+#include <seccomp.h>
+#include <stdio.h>
+
+/* The level at which libseccomp knows notification, whatever the build machine's kernel does. */
+#define API_LEVEL 6
+#define OPTIMIZE_AS_BINARY_TREE 2
+
+static void must(int result, const char *what)
+{
+	if (result < 0)
+		errx(1, "%s: %s", what, strerror(-result));
+}
+
+static void allow(scmp_filter_ctx filter, int nr, const struct pass_rule *rule, bool guard_channel)
+{
+	struct scmp_arg_cmp tests[ARRAY_SIZE(rule->tests) + 1];
+	unsigned int count = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(rule->tests); i++) {
+		const struct arg_test *test = &rule->tests[i];
+
+		if (test->kind == TEST_MASKED_EQUAL)
+			tests[count++] =
+				SCMP_CMP64(test->arg, SCMP_CMP_MASKED_EQ, test->mask, test->value);
+		else if (test->kind == TEST_AT_LEAST)
+			tests[count++] = SCMP_CMP64(test->arg, SCMP_CMP_GE, test->value);
+	}
+	if (guard_channel)
+		tests[count++] =
+			SCMP_CMP64(channel_argument(nr), SCMP_CMP_NE, CHANNEL_FD_PLACEHOLDER);
+	must(seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, nr, count, tests),
+	     syscall_row(nr)->name);
+}
+
+static void add_row(scmp_filter_ctx filter, int nr, bool has_listener)
+{
+	const struct syscall_row *row = syscall_row(nr);
+	const struct pass_rule always = { 0 };
+	bool guard_channel = !has_listener && row->flags & CLOSES;
+
+	/* No comparison tells whether a range holds the channel. */
+	if (guard_channel && nr == __NR_close_range)
+		return;
+	if (row->kind == ROW_PASS)
+		allow(filter, nr, &always, guard_channel);
+	for (size_t i = 0; i < row->rule_count; i++)
+		allow(filter, nr, &row->rules[i], guard_channel);
+	if (has_listener && row->flags & STOPS && row->rule_count == 0)
+		must(seccomp_rule_add(filter, SCMP_ACT_TRACE(0), nr, 0), row->name);
+}
+
+/* Whatever no rule allows goes to the sentry, so no two rules can disagree. */
+static void print_filter(const char *name, bool has_listener)
+{
+	scmp_filter_ctx filter = seccomp_init(has_listener ? SCMP_ACT_NOTIFY : SCMP_ACT_TRACE(0));
+	FILE *program = tmpfile();
+	struct sock_filter step;
+
+	if (!filter || !program)
+		errx(1, "cannot start a filter");
+	must(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)),
+	     "other ABIs");
+	must(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, OPTIMIZE_AS_BINARY_TREE),
+	     "optimize");
+	for (int nr = 0; nr < SYSCALL_COUNT; nr++)
+		add_row(filter, nr, has_listener);
+	must(seccomp_export_bpf(filter, fileno(program)), "export");
+	seccomp_release(filter);
+
+	rewind(program);
+	printf("static struct sock_filter %s[] = {\n", name);
+	while (fread(&step, sizeof(step), 1, program) == 1)
+		printf("\t{ %#x, %u, %u, %#x },\n", step.code, step.jt, step.jf, step.k);
+	printf("};\n");
+	(void)fclose(program);
+}
+
+int main(void)
+{
+	must(seccomp_api_set(API_LEVEL), "libseccomp is too old");
+	printf("/* Printed from sentry/table.def by tools/gen/filters.c. */\n");
+	print_filter("notify_filter", true);
+	print_filter("ptrace_filter", false);
+	return fflush(stdout) != 0;
+}
