@@ -89,6 +89,11 @@ int node_refresh(struct node *node)
 	return node->ops->refresh ? node->ops->refresh(node) : 0;
 }
 
+bool node_name_hidden(struct node *dir, const char *name)
+{
+	return dir->ops->hides && dir->ops->hides(dir, name);
+}
+
 struct attr attr_from_host(const struct stat *st)
 {
 	return (struct attr){

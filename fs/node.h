@@ -131,6 +131,15 @@ struct node_ops {
 	 */
 	int (*make_private)(struct node *node, const struct actor *actor);
 
+	/*
+	 * Where the host changes the node too: returns a close-on-exec O_PATH descriptor of the
+	 * host file or folder. The host's inotify then supplies all of its events, in place of the
+	 * VFS.
+	 */
+	int (*watch_host)(struct node *node);
+	/* Whether the guest must not learn of `name`, which the host may have in `dir`. */
+	bool (*hides)(struct node *dir, const char *name);
+
 	/* An unlinked node is left only in guests' descriptors, which keep its contents alive. */
 	void (*idle)(struct node *node);
 	/* The node was just found behind the actor's descriptor `fd`, whose host status is `st`. */
@@ -181,6 +190,7 @@ void node_place(struct node *node, struct node *parent, const char *name);
 int node_lookup(struct node *dir, const struct actor *actor, const char *name, struct node **out);
 
 int node_refresh(struct node *node);
+bool node_name_hidden(struct node *dir, const char *name);
 
 /* A host file's attributes as the guest sees them. */
 struct attr attr_from_host(const struct stat *st);
