@@ -143,7 +143,7 @@ bool handle_census_due(void)
 	return new_holds >= holds_per_census;
 }
 
-static void count_descriptor(int dir, const char *name)
+static void count_descriptor(pid_t tid, int dir, const char *name)
 {
 	struct stat st;
 
@@ -155,6 +155,8 @@ static void count_descriptor(int dir, const char *name)
 	if (!handle)
 		return;
 	handle_hold(handle);
+	if (handle->counted)
+		handle->counted(handle, tid, parse_index(name));
 	if (handle->node->ops->measured)
 		handle->node->ops->measured(handle->node, &st);
 }
@@ -174,7 +176,7 @@ void handle_census_visit(pid_t tid)
 		for (ssize_t at = 0; at < length;) {
 			const struct dirent64 *entry = (const void *)(entries + at);
 
-			count_descriptor(dir, entry->d_name);
+			count_descriptor(tid, dir, entry->d_name);
 			at += entry->d_reclen;
 		}
 	}

@@ -32,6 +32,8 @@ struct handle {
 	int open_flags;
 	/* If set, runs when the census lets go, and frees the handle. */
 	void (*release)(struct handle *handle);
+	/* If set, runs when a census finds it behind a thread's descriptor. It may hold others. */
+	void (*counted)(struct handle *handle, pid_t tid, int fd);
 };
 
 /*
