@@ -14,6 +14,7 @@
 #include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
 #ifndef F_DUPFD_QUERY
 #define F_DUPFD_QUERY 1027
@@ -118,5 +119,15 @@ static const struct pass_rule no_third_argument[] = {
 
 static const struct pass_rule no_fourth_argument[] = {
 	RULE("no timeout", IS_NULL(3)),
+};
+
+static const struct pass_rule no_address[] = {
+	RULE("no address", IS_NULL(4)),
+};
+
+/* A receive of one byte is how programs find that a socket is unconnected, which no pair is. */
+static const struct pass_rule plain_receive[] = {
+	RULE("no address, no `MSG_ERRQUEUE` and two bytes or more",
+	     IS_NULL(4), BITS(3, MSG_ERRQUEUE, 0), { TEST_AT_LEAST, 2, 0, 2 }),
 };
 /* clang-format on */

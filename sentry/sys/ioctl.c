@@ -4,6 +4,7 @@
 #include "sentry/exec.h"
 #include "sentry/handlers.h"
 #include "sentry/sys/args.h"
+#include "sentry/sys/socket.h"
 
 #include <asm/ioctls.h>
 #include <asm/termbits.h>
@@ -56,6 +57,10 @@ long sys_ioctl(struct task *task, const struct syscall *call)
 
 	if (fd == -1 && request == STUB_IOCTL)
 		return exec_hand_over(task);
+
+	long result = socket_ioctl(task, call);
+	if (result != -ENOTTY)
+		return result;
 	if (is_harmless(request))
 		return trap_continue(&task->tracee, TRAP_MAY_BLOCK);
 	return refuse(task, fd, request);

@@ -1,0 +1,38 @@
+/*
+ * Listening and connecting, for TCP and for Unix stream and seqpacket sockets.
+ *
+ * To connect is to send the client's wire over the listener's wire, one byte with one descriptor.
+ * The guest accepts by receiving it, so an accept blocks, times out and polls in the host's kernel.
+ */
+#pragma once
+
+#include "net/socket.h"
+
+int stream_listen(struct socket *socket, const struct actor *actor, int backlog);
+
+/*
+ * As connect(); may sleep. A positive result says that the listener has no room yet, so the socket
+ * must not look writable. Only the guest can fill its own send buffer: have it send that many
+ * bytes of any kind, tell stream_padded(), and call this again.
+ */
+int stream_connect(struct socket *socket, const struct actor *actor, const struct address *address,
+		   bool nonblocking);
+void stream_padded(struct socket *socket, size_t size);
+
+/* What connect() returns for an attempt that is under way or has just ended. May sleep. */
+int stream_await(struct socket *socket, const struct actor *actor, bool nonblocking);
+
+/*
+ * A guest has received `server` from `listener`, or has lost a connection if that is NULL. Returns
+ * whether the descriptor's O_NONBLOCK differs from `nonblocking`.
+ */
+bool stream_accepted(struct socket *listener, struct socket *server, const struct actor *actor,
+		     bool nonblocking);
+
+/* As shutdown(), for a socket that is not connected. */
+int stream_shutdown(struct socket *socket, int how);
+
+/* For net/ alone. */
+int stream_prepare(struct socket *socket, int end);
+void stream_hung_up(struct socket *socket);
+void stream_detach(struct socket *socket);

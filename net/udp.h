@@ -1,0 +1,12 @@
+/* UDP on the sandbox's loopback. A datagram that finds no room is lost, as on Linux. */
+#pragma once
+
+#include "net/datagram.h"
+
+int udp_connect(struct socket *socket, const struct address *address);
+
+/* Sends to `to`, or to the peer if that is NULL. A pending error comes first. */
+int udp_send(struct socket *socket, const struct address *to, const struct datagram *datagram);
+
+/* Sends to the peer what the guest wrote, and leaves a pending error pending. */
+int udp_forward(struct socket *socket, const struct datagram *datagram);
