@@ -1,6 +1,7 @@
 #include "sentry/launch.h"
 
 #include "fs/content.h"
+#include "fs/pty.h"
 #include "platform/channel.h"
 #include "platform/notify.h"
 #include "platform/spawn.h"
@@ -157,6 +158,9 @@ struct process *launch(const struct sandbox_config *config, const struct command
 	request.argv = command.argv;
 	request.envp = command.envp;
 	pass_descriptors(&request, spec, fds);
+	if (request.terminal >= 0 && pty_adopt(request.terminal, actor.cred) < 0)
+		sandbox_fail(EXIT_RUNSBX_FAILED,
+			     "the command's terminal is not a pty; mount devpts on /dev/pts");
 
 	struct task *task =
 		task_create_first(spawn(&request, config->platform), actor.cred, actor.fs);

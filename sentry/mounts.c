@@ -2,6 +2,7 @@
 
 #include "fs/device.h"
 #include "fs/overlay.h"
+#include "fs/pty.h"
 #include "sentry/sandbox.h"
 
 /* Makes the mount point if the image lacks it, so that listings show it. */
@@ -27,6 +28,7 @@ struct node *mounts_build(int image_fd, const struct sandbox_config *config)
 	mount_in(image->root, "proc", memory_fs_new("proc", 0555));
 	mount_in(image->root, "sys", memory_fs_new("sysfs", 0555));
 	mount_in(image->root, "dev", dev);
+	pty_mount(dev);
 	mount_in(dev->root, "shm", memory_fs_new("tmpfs", S_ISVTX | ACCESSPERMS));
 	image->read_only = config->read_only;
 	return image->root;

@@ -1,10 +1,12 @@
 /* ioctl(), by allow-list. Every terminal that a guest holds is a pty of the sandbox's own. */
 #include "fs/handle.h"
+#include "fs/pty.h"
 #include "platform/x86_64/stub_abi.h"
 #include "sentry/exec.h"
 #include "sentry/handlers.h"
 #include "sentry/sys/args.h"
 #include "sentry/sys/socket.h"
+#include "sentry/terminal.h"
 
 #include <asm/ioctls.h>
 #include <asm/termbits.h>
@@ -57,6 +59,9 @@ long sys_ioctl(struct task *task, const struct syscall *call)
 
 	if (fd == -1 && request == STUB_IOCTL)
 		return exec_hand_over(task);
+	if (request == TIOCGPTPEER)
+		return terminal_install_fd(task, pty_open_peer(&task->actor, fd, int_arg(call, 2)),
+					   int_arg(call, 2));
 
 	long result = socket_ioctl(task, call);
 	if (result != -ENOTTY)

@@ -1,6 +1,7 @@
 #include "fs/overlay.h"
 #include "sentry/handlers.h"
 #include "sentry/sys/args.h"
+#include "sentry/terminal.h"
 
 #include <linux/openat2.h>
 #include <sys/mman.h>
@@ -29,8 +30,7 @@ static long open_path(struct task *task, int dirfd, guest_addr name,
 		err = trap_commit(&task->tracee);
 	if (err < 0)
 		return err;
-	return trap_install_fd(&task->tracee, vfs_open(&task->actor, &path, request), -1,
-			       request->flags, NULL);
+	return terminal_install_fd(task, vfs_open(&task->actor, &path, request), request->flags);
 }
 
 static long open_at(struct task *task, int dirfd, guest_addr name, uint64_t flags, uint64_t mode)

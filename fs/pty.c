@@ -1,0 +1,334 @@
+#include "fs/pty.h"
+
+#include "fs/device.h"
+#include "fs/handle.h"
+#include "platform/procfs.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/major.h>
+#include <sys/ioctl.h>
+#include <sys/sysmacros.h>
+
+#define TTY_MINOR 0
+#define PTMX_MINOR 2
+#define LAST_SLAVE_MINOR ((1u << 20) - 1)
+#define TTY_GROUP 5
+
+/* Inode numbers as on Linux. */
+#define ROOT_INO 1
+#define PTMX_INO 2
+#define FIRST_SLAVE_INO 3
+
+struct pty {
+	struct node node;
+	struct list link;
+	struct handle handle;
+	/* An O_PATH descriptor of the slave, and a reference, until the master is seen closed. */
+	int pin;
+};
+
+static struct mount devpts = { .type = "devpts", .source = "devpts", .magic = DEVPTS_SUPER_MAGIC };
+static struct node *multiplexer;
+
+/*
+ * By number. A pty without a master stays while a guest may have its slave open, since the host
+ * counts it until then.
+ */
+static struct list ptys;
+
+static unsigned int number_of(const struct pty *pty)
+{
+	return minor(pty->node.attr.rdev);
+}
+
+static bool is_slave(const struct stat *st)
+{
+	return S_ISCHR(st->st_mode) && major(st->st_rdev) == UNIX98_PTY_SLAVE_MAJOR;
+}
+
+static void *new_node(size_t size, const struct node_ops *ops, mode_t mode, uint64_t ino)
+{
+	struct node *node = node_new(size, ops, &devpts, mode);
+
+	node->attr.ino = ino;
+	node->attr.atime = node->attr.mtime = node->attr.ctime = wall_clock();
+	return node;
+}
+
+static void pty_destroy(struct node *node)
+{
+	struct pty *pty = container_of(node, struct pty, node);
+
+	list_remove(&pty->link);
+	handle_unregister(&pty->handle);
+}
+
+static const struct node_ops slave_ops = { .change = node_change_attr, .destroy = pty_destroy };
+
+/* May free `pty`. */
+static void retire(struct pty *pty)
+{
+	if (pty->pin < 0)
+		return;
+	close_fd(&pty->pin);
+	pty->node.unlinked = true;
+	pty->node.attr.nlink = 0;
+	node_put(&pty->node);
+}
+
+/* The host unlinks a slave when its master closes. If this returns false, `pty` may be freed. */
+static bool has_master(struct pty *pty)
+{
+	struct stat st;
+
+	if (pty->pin >= 0 && fstat(pty->pin, &st) == 0 && st.st_nlink > 0)
+		return true;
+	retire(pty);
+	return false;
+}
+
+static struct pty *find(unsigned int number)
+{
+	list_for_each(pty, &ptys, struct pty, link)
+		if (number_of(pty) == number)
+			return has_master(pty) ? pty : NULL;
+	return NULL;
+}
+
+size_t pty_count(void)
+{
+	size_t count = 0;
+
+	list_for_each(pty, &ptys, struct pty, link)
+		count += has_master(pty);
+	return count;
+}
+
+/* The host has just given out `number`, so an earlier pty of that number is gone for good. */
+static int make_room(unsigned int number)
+{
+	size_t count = 0;
+
+	list_for_each(pty, &ptys, struct pty, link) {
+		if (number_of(pty) == number) {
+			list_remove(&pty->link);
+			retire(pty);
+		} else {
+			(void)has_master(pty);
+		}
+	}
+	list_for_each(pty, &ptys, struct pty, link)
+		count++;
+	return count < PTY_MAX ? 0 : -ENOSPC;
+}
+
+static void insert(struct pty *pty)
+{
+	struct pty *next = list_first(&ptys, struct pty, link);
+
+	while (next && number_of(next) < number_of(pty))
+		next = list_next(&ptys, next, struct pty, link);
+	list_append(next ? &next->link : &ptys, &pty->link);
+}
+
+/* Takes over `*pin` if it succeeds. */
+static int add(int *pin, const struct cred *owner, struct pty **out)
+{
+	char name[16];
+	struct stat st;
+
+	if (fstat(*pin, &st) < 0 || !is_slave(&st))
+		return -ENOTTY;
+
+	int err = make_room(minor(st.st_rdev));
+
+	if (err < 0)
+		return err;
+
+	struct pty *pty = new_node(sizeof(*pty), &slave_ops, S_IFCHR | 0620,
+				   FIRST_SLAVE_INO + (uint64_t)minor(st.st_rdev));
+
+	pty->pin = take_fd(pin);
+	pty->node.attr.uid = owner->uid.fs;
+	pty->node.attr.gid = TTY_GROUP;
+	pty->node.attr.rdev = st.st_rdev;
+	format_into(name, sizeof(name), "%u", number_of(pty));
+	node_place(&pty->node, devpts.root, name);
+	handle_register(&pty->handle, &pty->node, &st);
+	insert(pty);
+	*out = pty;
+	return 0;
+}
+
+int pty_adopt(int fd, const struct cred *owner)
+{
+	autoclose int pin = procfs_reopen(fd, O_PATH);
+	struct pty *pty;
+	int err = pin < 0 ? pin : add(&pin, owner, &pty);
+
+	if (err < 0)
+		return err;
+	handle_hold(&pty->handle);
+	return 0;
+}
+
+/* O_NOCTTY, since the sentry leads a session that must never have a terminal. */
+static int host_flags(int flags)
+{
+	return (flags & (O_ACCMODE | O_APPEND | O_NONBLOCK)) | O_NOCTTY | O_CLOEXEC;
+}
+
+static int open_host_master(int flags)
+{
+	int fd = check(open("/dev/ptmx", host_flags(flags)));
+
+	/* Some containers have only this one. */
+	return fd == -ENOENT ? check(open("/dev/pts/ptmx", host_flags(flags))) : fd;
+}
+
+static int open_master(struct node *node, const struct actor *actor, int flags)
+{
+	autoclose int master = open_host_master(flags);
+
+	if (master < 0)
+		return master;
+
+	autoclose int pin = check(ioctl(master, TIOCGPTPEER, O_PATH | O_CLOEXEC));
+	struct pty *pty;
+	int err = pin < 0 ? pin : add(&pin, actor->cred, &pty);
+
+	if (err == 0)
+		err = handle_new(node, master, false);
+	return err < 0 ? err : take_fd(&master);
+}
+
+static int open_pty(struct pty *pty, int flags)
+{
+	int fd = procfs_reopen(pty->pin, host_flags(flags));
+
+	if (fd >= 0)
+		handle_hold(&pty->handle);
+	return fd;
+}
+
+/* As on Linux, only the node in devpts opens a slave: one from mknod() has the wrong owner. */
+static int open_slave(struct node *node, const struct actor *actor, int flags)
+{
+	struct pty *pty = find(minor(node->attr.rdev));
+
+	return pty && &pty->node == node ? open_pty(pty, flags) : -EIO;
+}
+
+static int open_controlling(struct node *node, const struct actor *actor, int flags)
+{
+	struct process_stat process;
+	int err = procfs_process_stat(actor->tid, &process);
+
+	if (err < 0)
+		return err;
+	if (major(process.terminal) != UNIX98_PTY_SLAVE_MAJOR)
+		return -ENXIO;
+
+	struct pty *pty = find(minor(process.terminal));
+
+	return pty ? open_pty(pty, flags) : -ENXIO;
+}
+
+int pty_open_peer(const struct actor *actor, int master, int flags)
+{
+	char name[32], info[512];
+	uint64_t number;
+
+	/* All masters share one inode, but the host tells each one's number here. */
+	format_into(name, sizeof(name), "fdinfo/%d", master);
+	if (procfs_read(actor->tid, name, info, sizeof(info)) < 0)
+		return -EBADF;
+	if (procfs_field(info, "tty-index", 10, &number) < 0) {
+		struct stat st;
+
+		return procfs_stat_fd(actor->tid, master, &st) == 0 && is_slave(&st) ? -EIO
+										     : -ENOTTY;
+	}
+
+	struct pty *pty = find((unsigned int)number);
+
+	return pty ? open_pty(pty, flags) : -EIO;
+}
+
+bool pty_open_acquires(const struct actor *actor, int fd, int flags)
+{
+	struct process_stat process;
+	struct stat st;
+
+	if (list_empty(&ptys) || (flags & O_NOCTTY) || (flags & O_ACCMODE) == O_WRONLY)
+		return false;
+	return fstat(fd, &st) == 0 && is_slave(&st) &&
+	       procfs_process_stat(actor->tid, &process) == 0 && process.session == actor->pid &&
+	       process.terminal == 0;
+}
+
+static int devpts_lookup(struct node *dir, const struct actor *actor, const char *name,
+			 struct node **out)
+{
+	int number = parse_index(name);
+	struct pty *pty = number >= 0 ? find((unsigned int)number) : NULL;
+
+	if (!pty && !streq(name, "ptmx"))
+		return -ENOENT;
+	*out = node_get(pty ? &pty->node : multiplexer);
+	return 0;
+}
+
+/* A node's position in the listing is its inode number. */
+static bool emit(const struct node *node, uint64_t position, struct lister *lister)
+{
+	return node->attr.ino < position ||
+	       lister->emit(lister, node->name, node->attr.ino, DT_CHR, node->attr.ino + 1);
+}
+
+static int devpts_list(struct node *dir, const struct actor *actor, uint64_t position,
+		       struct lister *lister)
+{
+	if (!emit(multiplexer, position, lister))
+		return 0;
+	list_for_each(pty, &ptys, struct pty, link)
+		if (has_master(pty) && !emit(&pty->node, position, lister))
+			break;
+	return 0;
+}
+
+static const struct node_ops devpts_ops = {
+	.lookup = devpts_lookup,
+	.list = devpts_list,
+	.change = node_change_attr,
+};
+
+void pty_mount(struct mount *dev)
+{
+	static struct driver drivers[] = {
+		{ TTYAUX_MAJOR, TTY_MINOR, TTY_MINOR, .open = open_controlling },
+		{ TTYAUX_MAJOR, PTMX_MINOR, PTMX_MINOR, .open = open_master },
+		{ UNIX98_PTY_SLAVE_MAJOR, 0, LAST_SLAVE_MINOR, .open = open_slave },
+	};
+	const struct node_spec tty = { .mode = S_IFCHR | DEFFILEMODE,
+				       .gid = TTY_GROUP,
+				       .rdev = makedev(TTYAUX_MAJOR, TTY_MINOR) };
+	const struct node_spec ptmx = { .mode = S_IFCHR | DEFFILEMODE,
+					.gid = TTY_GROUP,
+					.rdev = makedev(TTYAUX_MAJOR, PTMX_MINOR) };
+
+	for (size_t i = 0; i < ARRAY_SIZE(drivers); i++)
+		driver_register(&drivers[i]);
+	dev_fs_add(dev, "tty", tty);
+	dev_fs_add(dev, "ptmx", ptmx);
+	dev_fs_add(dev, "pts", (struct node_spec){ .mode = S_IFDIR | 0755 });
+
+	devpts.dev = mount_new_dev();
+	devpts.root = new_node(sizeof(struct node), &devpts_ops, S_IFDIR | 0755, ROOT_INO);
+	multiplexer = new_node(sizeof(struct node), &devpts_ops, ptmx.mode, PTMX_INO);
+	multiplexer->attr.rdev = ptmx.rdev;
+	node_place(multiplexer, devpts.root, "ptmx");
+	mount_attach(&devpts, dev->root, "pts");
+}
