@@ -3,6 +3,7 @@
 #include "fs/device.h"
 #include "fs/overlay.h"
 #include "fs/pty.h"
+#include "sentry/proc_source.h"
 #include "sentry/sandbox.h"
 
 /* Makes the mount point if the image lacks it, so that listings show it. */
@@ -25,8 +26,8 @@ struct node *mounts_build(int image_fd, const struct sandbox_config *config)
 		sandbox_fail(EXIT_RUNSBX_FAILED, "cannot use the root folder as an image: %s",
 			     strerror(-err));
 	mount_attach(image, NULL, "");
-	mount_in(image->root, "proc", memory_fs_new("proc", 0555));
-	mount_in(image->root, "sys", memory_fs_new("sysfs", 0555));
+	mount_in(image->root, "proc", proc_fs_new(&sentry_proc_source));
+	mount_in(image->root, "sys", sys_fs_new());
 	mount_in(image->root, "dev", dev);
 	pty_mount(dev);
 	mount_in(dev->root, "shm", memory_fs_new("tmpfs", S_ISVTX | ACCESSPERMS));

@@ -40,6 +40,7 @@ static void forget_zombie(struct process *process)
 	hash_remove(&by_pid, &process->link);
 	list_remove(&process->sibling);
 	zombie_count--;
+	cred_put(process->last_cred);
 	free(process);
 }
 
@@ -116,6 +117,7 @@ static struct process *process_new(pid_t pid, const struct process *parent)
 		process->exe = parent->exe ? node_get(parent->exe) : NULL;
 		process->dumpable = parent->dumpable;
 		process->core_limit = parent->core_limit;
+		process->proc_settings = parent->proc_settings;
 	}
 	hash_insert(&by_pid, &process->link, (uint64_t)pid);
 	list_append(&processes, &process->sibling);
@@ -160,6 +162,7 @@ int task_begin_clone(struct task *task, uint64_t flags)
 	}
 	if (at_limit())
 		return -EAGAIN;
+	proc_collect_writes();
 	task->clone_flags = flags;
 	list_append(&cloning, &task->cloning_link);
 	clone_count++;
@@ -223,9 +226,11 @@ void task_exited(struct tracee *tracee, int status)
 
 	task_end_clone(task);
 	exec_request_free(task->exec);
+	list_remove(&task->sibling);
+	if (list_empty(&process->tasks))
+		process->last_cred = cred_get(task->actor.cred);
 	cred_put(task->actor.cred);
 	fs_context_put(task->actor.fs);
-	list_remove(&task->sibling);
 	task_count--;
 	free(task);
 	if (list_empty(&process->tasks))

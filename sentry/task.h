@@ -1,6 +1,7 @@
 /* The sandbox's threads and processes. */
 #pragma once
 
+#include "fs/proc/proc.h"
 #include "fs/vfs.h"
 #include "platform/trap.h"
 
@@ -18,6 +19,9 @@ struct process {
 	/* What the guest set. The host's values must stay as the sentry needs them. */
 	bool dumpable;
 	struct rlimit core_limit;
+	struct proc_settings proc_settings;
+	/* Of a zombie: who it was. */
+	struct cred *last_cred;
 	/* If set, gets the wait status once the last thread is gone. */
 	void (*ended)(int status);
 };
@@ -32,6 +36,7 @@ struct task {
 	uint64_t clone_flags;
 	/* From an exec call until the stub has asked for it. */
 	struct exec_request *exec;
+	struct proc_name proc_name;
 };
 
 static inline struct task *task_of(struct tracee *tracee)
