@@ -25,7 +25,7 @@ struct pty {
 	struct node node;
 	struct list link;
 	struct handle handle;
-	/* An O_PATH descriptor of the slave, and a reference, until the master is seen closed. */
+	/* An O_PATH descriptor of the slave, until the master is seen closed. */
 	int pin;
 };
 
@@ -33,8 +33,8 @@ static struct mount devpts = { .type = "devpts", .source = "devpts", .magic = DE
 static struct node *multiplexer;
 
 /*
- * By number. A pty without a master stays while a guest may have its slave open, since the host
- * counts it until then.
+ * By number, each with a reference. A pty stays after its master has closed, until the host gives
+ * its number out again: an open slave holds the number, and a guest can hide one in a socket.
  */
 static struct list ptys;
 
@@ -57,28 +57,24 @@ static void *new_node(size_t size, const struct node_ops *ops, mode_t mode, uint
 	return node;
 }
 
-static void pty_destroy(struct node *node)
-{
-	struct pty *pty = container_of(node, struct pty, node);
+static const struct node_ops slave_ops = { .change = node_change_attr };
 
-	list_remove(&pty->link);
-	handle_unregister(&pty->handle);
-}
-
-static const struct node_ops slave_ops = { .change = node_change_attr, .destroy = pty_destroy };
-
-/* May free `pty`. */
 static void retire(struct pty *pty)
 {
-	if (pty->pin < 0)
-		return;
 	close_fd(&pty->pin);
 	pty->node.unlinked = true;
 	pty->node.attr.nlink = 0;
+}
+
+static void forget(struct pty *pty)
+{
+	retire(pty);
+	list_remove(&pty->link);
+	handle_unregister(&pty->handle);
 	node_put(&pty->node);
 }
 
-/* The host unlinks a slave when its master closes. If this returns false, `pty` may be freed. */
+/* The host unlinks a slave when its master closes. */
 static bool has_master(struct pty *pty)
 {
 	struct stat st;
@@ -106,21 +102,34 @@ size_t pty_count(void)
 	return count;
 }
 
-/* The host has just given out `number`, so an earlier pty of that number is gone for good. */
+/* For a pty without a master: whether its number has a master again, and so a new holder. */
+static bool is_superseded(const struct pty *pty)
+{
+	char path[32];
+	struct stat st;
+
+	format_into(path, sizeof(path), "/dev/pts/%u", number_of(pty));
+	return lstat(path, &st) == 0 && st.st_dev == pty->handle.dev;
+}
+
+/*
+ * The host has just given out `number`, its lowest free one. So an earlier pty of that number is
+ * gone for good, and those with lower numbers are all in use.
+ */
 static int make_room(unsigned int number)
 {
 	size_t count = 0;
 
 	list_for_each(pty, &ptys, struct pty, link) {
-		if (number_of(pty) == number) {
-			list_remove(&pty->link);
-			retire(pty);
-		} else {
-			(void)has_master(pty);
-		}
+		bool lower = number_of(pty) < number;
+
+		if (has_master(pty) && number_of(pty) != number)
+			count++;
+		else if (number_of(pty) == number || (lower && is_superseded(pty)))
+			forget(pty);
+		else
+			count += lower;
 	}
-	list_for_each(pty, &ptys, struct pty, link)
-		count++;
 	return count < PTY_MAX ? 0 : -ENOSPC;
 }
 
@@ -134,7 +143,7 @@ static void insert(struct pty *pty)
 }
 
 /* Takes over `*pin` if it succeeds. */
-static int add(int *pin, const struct cred *owner, struct pty **out)
+static int add(int *pin, const struct cred *owner)
 {
 	char name[16];
 	struct stat st;
@@ -158,20 +167,14 @@ static int add(int *pin, const struct cred *owner, struct pty **out)
 	node_place(&pty->node, devpts.root, name);
 	handle_register(&pty->handle, &pty->node, &st);
 	insert(pty);
-	*out = pty;
 	return 0;
 }
 
 int pty_adopt(int fd, const struct cred *owner)
 {
 	autoclose int pin = procfs_reopen(fd, O_PATH);
-	struct pty *pty;
-	int err = pin < 0 ? pin : add(&pin, owner, &pty);
 
-	if (err < 0)
-		return err;
-	handle_hold(&pty->handle);
-	return 0;
+	return pin < 0 ? pin : add(&pin, owner);
 }
 
 /* O_NOCTTY, since the sentry leads a session that must never have a terminal. */
@@ -196,21 +199,16 @@ static int open_master(struct node *node, const struct actor *actor, int flags)
 		return master;
 
 	autoclose int pin = check(ioctl(master, TIOCGPTPEER, O_PATH | O_CLOEXEC));
-	struct pty *pty;
-	int err = pin < 0 ? pin : add(&pin, actor->cred, &pty);
+	int err = pin < 0 ? pin : add(&pin, actor->cred);
 
 	if (err == 0)
 		err = handle_new(node, master, false);
 	return err < 0 ? err : take_fd(&master);
 }
 
-static int open_pty(struct pty *pty, int flags)
+static int open_pty(const struct pty *pty, int flags)
 {
-	int fd = procfs_reopen(pty->pin, host_flags(flags));
-
-	if (fd >= 0)
-		handle_hold(&pty->handle);
-	return fd;
+	return procfs_reopen(pty->pin, host_flags(flags));
 }
 
 /* As on Linux, only the node in devpts opens a slave: one from mknod() has the wrong owner. */

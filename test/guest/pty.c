@@ -238,15 +238,15 @@ GUEST_TEST(pty, only_its_own_are_there, .sandbox_only = true)
 /* A slave without its master still holds one of the host's ptys. */
 GUEST_TEST(pty, are_bounded, .sandbox_only = true)
 {
-	long limit = strtol(contents("/proc/sys/kernel/pty/max"), NULL, 10);
+	long limit = strtol(contents("/proc/sys/kernel/pty/max"), NULL, 10), held = 0;
 
-	EXPECT(limit > 0 && limit <= 512);
-	for (long i = 0; i < limit; i++) {
-		struct pty pty = new_pty();
-
-		open_slave(pty);
-		if (i % 2)
-			close(pty.master);
+	EXPECT(limit > 0 && limit <= 256);
+	for (int master; (master = open("/dev/ptmx", O_RDWR | O_NOCTTY)) >= 0; close(master)) {
+		EXPECT_OK(unlockpt(master));
+		OPEN(ptsname(master), O_RDWR | O_NOCTTY);
+		/* Lower numbers that the host frees meanwhile let more through. */
+		EXPECT(++held < 3 * limit);
 	}
-	EXPECT_ERRNO(open("/dev/ptmx", O_RDWR | O_NOCTTY), ENOSPC);
+	EXPECT_EQ(errno, ENOSPC);
+	EXPECT(held >= limit);
 }
