@@ -4,6 +4,7 @@
  */
 #include "sentry/control.h"
 
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
@@ -179,6 +180,58 @@ void control_encode_config(struct buf *payload, const struct sandbox_config *con
 	buf_put_u32(payload, CONTROL_VERSION);
 	buf_put_u32(payload, config->read_only);
 	buf_put_u32(payload, config->platform);
+	buf_put_u32(payload, config->project_view);
+	buf_put_u32(payload, config->rule_count);
+	for (uint32_t i = 0; i < config->rule_count; i++) {
+		buf_put_u32(payload, config->rules[i].kind);
+		buf_put_u32(payload, config->rules[i].literal);
+		buf_put_string(payload, config->rules[i].pattern);
+		buf_put_string(payload, config->rules[i].reason);
+	}
+	buf_put_u32(payload, config->mount_count);
+	for (uint32_t i = 0; i < config->mount_count; i++) {
+		buf_put_string(payload, config->mounts[i].source);
+		buf_put_string(payload, config->mounts[i].destination);
+		buf_put_u32(payload, config->mounts[i].read_only);
+	}
+	buf_put_u64(payload, config->limits.cpu_time_ms);
+	buf_put_u64(payload, config->limits.memory_bytes);
+	buf_put_u64(payload, config->limits.disk_bytes);
+	buf_put_u32(payload, config->limits.cpus);
+	buf_put_u32(payload, config->limits.pids);
+	buf_put_u32(payload, config->limits.cap_file_size);
+}
+
+static const char *read_absolute_path(struct reader *reader)
+{
+	const char *path = reader_string(reader);
+
+	if (path[0] != '/' || strlen(path) >= PATH_MAX)
+		reader->failed = true;
+	return path;
+}
+
+static void read_rules(struct reader *reader, struct sandbox_config *config)
+{
+	config->rule_count = read_in_range(reader, 0, CONTROL_MAX_RULES);
+	config->rules = xcalloc(config->rule_count, sizeof(*config->rules));
+	for (uint32_t i = 0; i < config->rule_count; i++) {
+		config->rules[i].kind = read_in_range(reader, RULE_HIDE, RULE_PASSAGE);
+		config->rules[i].literal = read_bool(reader);
+		config->rules[i].pattern = read_absolute_path(reader);
+		config->rules[i].reason = reader_string(reader);
+	}
+}
+
+static void read_mounts(struct reader *reader, struct sandbox_config *config)
+{
+	config->mount_count = read_in_range(reader, 0, CONTROL_MAX_MOUNTS);
+	config->mounts = xcalloc(config->mount_count, sizeof(*config->mounts));
+	for (uint32_t i = 0; i < config->mount_count; i++) {
+		config->mounts[i].source = read_absolute_path(reader);
+		config->mounts[i].destination = read_absolute_path(reader);
+		config->mounts[i].read_only = read_bool(reader);
+	}
 }
 
 int control_decode_config(const struct buf *payload, struct sandbox_config *config)
@@ -188,6 +241,40 @@ int control_decode_config(const struct buf *payload, struct sandbox_config *conf
 	read_in_range(&reader, CONTROL_VERSION, CONTROL_VERSION);
 	config->read_only = read_bool(&reader);
 	config->platform = read_in_range(&reader, PLATFORM_AUTO, PLATFORM_PTRACE);
+	config->project_view = read_bool(&reader);
+	read_rules(&reader, config);
+	read_mounts(&reader, config);
+	config->limits.cpu_time_ms = reader_u64(&reader);
+	config->limits.memory_bytes = reader_u64(&reader);
+	config->limits.disk_bytes = reader_u64(&reader);
+	config->limits.cpus = reader_u32(&reader);
+	config->limits.pids = reader_u32(&reader);
+	config->limits.cap_file_size = read_bool(&reader);
+
+	int err = reader_finish(&reader);
+	if (err < 0)
+		sandbox_config_free(config);
+	return err;
+}
+
+void sandbox_config_free(struct sandbox_config *config)
+{
+	free(take_ptr(&config->rules));
+	free(take_ptr(&config->mounts));
+}
+
+void control_encode_verdict(struct buf *payload, const struct verdict *verdict)
+{
+	buf_put_u32(payload, verdict->allowed);
+	buf_put_string(payload, verdict->reason);
+}
+
+int control_decode_verdict(const struct buf *payload, struct verdict *verdict)
+{
+	struct reader reader = read_payload(payload);
+
+	verdict->allowed = read_bool(&reader);
+	verdict->reason = reader_string(&reader);
 	return reader_finish(&reader);
 }
 

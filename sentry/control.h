@@ -11,6 +11,7 @@
  */
 #pragma once
 
+#include "fs/rule.h"
 #include "platform/buf.h"
 
 #define CONTROL_FD 3
@@ -27,9 +28,11 @@ enum control_type {
 	CONTROL_START,         /* struct command_spec, with its descriptors attached */
 	CONTROL_SIGNAL,        /* struct signal_request */
 	CONTROL_KILL,          /* no payload: end every guest now, and answer EXITED */
+	CONTROL_EXPLAIN,       /* an absolute path as one string, in place of START */
 	/* From the sentry. */
-	CONTROL_EXITED, /* struct command_report */
-	CONTROL_FAILED, /* struct command_failure */
+	CONTROL_VERDICT, /* struct verdict: the last word after EXPLAIN */
+	CONTROL_EXITED,  /* struct command_report */
+	CONTROL_FAILED,  /* struct command_failure */
 };
 
 enum platform_kind {
@@ -38,9 +41,37 @@ enum platform_kind {
 	PLATFORM_PTRACE,
 };
 
+#define CONTROL_MAX_RULES 4096
+#define CONTROL_MAX_MOUNTS 256
+
+/* A host folder or file, shown live. Both paths are absolute, and `source` has no symlink. */
+struct mount_spec {
+	const char *source, *destination;
+	bool read_only;
+};
+
+/* 0 is no limit. Reaching one ends the sandbox. */
+struct limits {
+	uint64_t cpu_time_ms, memory_bytes, disk_bytes;
+	uint32_t cpus, pids;
+	/* Whether no single file may be larger than `disk_bytes`, even a sparse one. */
+	bool cap_file_size;
+};
+
 struct sandbox_config {
 	bool read_only;
 	enum platform_kind platform;
+	/* Shows only what RULE_INCLUDE, RULE_PASSAGE and RULE_SHOW name. */
+	bool project_view;
+	uint32_t rule_count, mount_count;
+	struct rule *rules;
+	struct mount_spec *mounts;
+	struct limits limits;
+};
+
+struct verdict {
+	bool allowed;
+	const char *reason; /* may hold any bytes, so escape it */
 };
 
 struct command_spec {
@@ -132,6 +163,11 @@ void control_message_reset(struct control_message *message);
  */
 void control_encode_config(struct buf *payload, const struct sandbox_config *config);
 int control_decode_config(const struct buf *payload, struct sandbox_config *config);
+/* Frees the arrays of a decoded configuration. */
+void sandbox_config_free(struct sandbox_config *config);
+
+void control_encode_verdict(struct buf *payload, const struct verdict *verdict);
+int control_decode_verdict(const struct buf *payload, struct verdict *verdict);
 
 void control_encode_command(struct buf *payload, const struct command_spec *spec);
 int control_decode_command(const struct buf *payload, struct command_spec *spec);
