@@ -43,6 +43,8 @@ struct stream {
 
 	/* Of a client: whether connect() has yet to tell how the attempt ended. */
 	bool unreported;
+	/* Of a connection: whether a TCP socket, too, would fail a write by now. */
+	bool writes_fail;
 };
 
 /* net/datagram.c's part of a socket. */

@@ -339,6 +339,19 @@ bool stream_accepted(struct socket *listener, struct socket *server, const struc
 	return differs;
 }
 
+long stream_write_failed(struct socket *socket, long size)
+{
+	if (!socket_is_tcp(socket))
+		return -EPIPE;
+	if (socket->error)
+		return socket_take_error(socket);
+	if (socket->state != SOCKET_CONNECTED || socket->stream.writes_fail)
+		return -EPIPE;
+	/* TCP learns that its peer has closed only from the reset that answers some data. */
+	socket->stream.writes_fail = size > 0;
+	return size;
+}
+
 int stream_shutdown(struct socket *socket, int how)
 {
 	if (socket->state == SOCKET_LISTENING) {

@@ -29,6 +29,9 @@ int stream_await(struct socket *socket, const struct actor *actor, bool nonblock
 bool stream_accepted(struct socket *listener, struct socket *server, const struct actor *actor,
 		     bool nonblocking);
 
+/* What Linux would return for a write of `size` bytes that the host has failed with EPIPE. */
+long stream_write_failed(struct socket *socket, long size);
+
 /* As shutdown(), for a socket that is not connected. */
 int stream_shutdown(struct socket *socket, int how);
 

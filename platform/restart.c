@@ -93,6 +93,10 @@ void restart_signal_stop(struct tracee *tracee, int signal)
 			return;
 		}
 		set_result(tracee, -ERESTARTNOHAND);
+	} else if (result == -EPIPE && signal == SIGPIPE) {
+		result = trap_hooks->pipe_broke(tracee, &call);
+		set_result(tracee, result);
+		signal = result == -EPIPE ? SIGPIPE : 0;
 	}
 	tracee_resume(tracee, signal);
 }

@@ -81,6 +81,8 @@ struct trap_hooks {
 	long (*serve)(struct tracee *tracee);
 	/* Whether the filter lets `call` through to the host. */
 	bool (*passes)(const struct syscall *call);
+	/* `call` failed with EPIPE and raised SIGPIPE. Any other result replaces both. */
+	long (*pipe_broke)(struct tracee *tracee, const struct syscall *call);
 	/* `parent` made a thread or process. The hook calls tracee_attach() for it. */
 	void (*cloned)(struct tracee *parent, pid_t child);
 	/* Whether a clone may be under way, whose child has shown up before its parent's report. */

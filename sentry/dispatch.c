@@ -1,6 +1,7 @@
 #include "sentry/dispatch.h"
 
 #include "fs/handle.h"
+#include "sentry/sys/socket.h"
 #include "sentry/table.h"
 #include "sentry/task.h"
 
@@ -46,6 +47,7 @@ int dispatch_init(void)
 	static const struct trap_hooks hooks = {
 		.serve = serve,
 		.passes = syscall_passes,
+		.pipe_broke = socket_pipe_broke,
 		.cloned = task_cloned,
 		.clone_pending = task_clone_pending,
 		.execed = task_execed,

@@ -323,6 +323,7 @@ long sys_shutdown(struct task *task, const struct syscall *call)
 		return datagram_shutdown(socket, how);
 	if (socket->state != SOCKET_CONNECTED)
 		return stream_shutdown(socket, how);
+	socket->stream.writes_fail |= how != SHUT_RD;
 	return trap_continue(&task->tracee, TRAP_PROMPT);
 }
 

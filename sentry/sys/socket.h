@@ -69,5 +69,8 @@ struct control_part {
 /* Returns 1 with the next part, 0 at the end, or -EINVAL. */
 int control_next(struct control_reader *reader, struct control_part *part);
 
+/* The hook of struct trap_hooks, for writes that TCP would not fail as a pair does. */
+long socket_pipe_broke(struct tracee *tracee, const struct syscall *call);
+
 /* Serves an ioctl on a socket, or returns -ENOTTY. */
 long socket_ioctl(struct task *task, const struct syscall *call);

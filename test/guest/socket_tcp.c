@@ -275,3 +275,31 @@ GUEST_TEST(tcp, close_with_unread_data_resets)
 	EXPECT_OK(close(server));
 	EXPECT_STREQ(receive_text(client, NULL), "ECONNRESET");
 }
+
+GUEST_TEST(tcp, one_write_succeeds_after_the_peer_closes)
+{
+	int listener = listener_on(ip_name("127.0.0.1", 0), 1);
+	int client = connected_socket(SOCK_STREAM, local_name(listener));
+
+	EXPECT_OK(close(EXPECT_OK(accept(listener, NULL, NULL))));
+	EXPECT_STREQ(receive_text(client, NULL), "");
+	put_text(client, "too late");
+	EXPECT(ready(client, 0, -1) & POLLHUP);
+
+	pid_t child = EXPECT_OK(fork());
+	if (child == 0) {
+		put_text(client, "fatal");
+		_exit(0);
+	}
+	EXPECT_EQ(exit_code(child), 128 + SIGPIPE);
+}
+
+GUEST_TEST(tcp, no_write_succeeds_after_shutdown)
+{
+	int listener = listener_on(ip_name("127.0.0.1", 0), 1);
+	int client = connected_socket(SOCK_STREAM, local_name(listener));
+
+	EXPECT(signal(SIGPIPE, SIG_IGN) != SIG_ERR);
+	EXPECT_OK(shutdown(client, SHUT_WR));
+	EXPECT_ERRNO(write(client, "x", 1), EPIPE);
+}
