@@ -1,5 +1,6 @@
 #include "sentry/proc_source.h"
 
+#include "net/listing.h"
 #include "platform/channel.h"
 #include "sentry/task.h"
 
@@ -72,6 +73,11 @@ static bool may_inspect(const struct actor *actor, pid_t tid)
 	return task && (!target || task_may_inspect(task, target));
 }
 
+static void list_sockets(struct buf *out, int family, int type)
+{
+	listing_write(out, family, type, task_census);
+}
+
 const struct proc_source sentry_proc_source = {
 	.describe = describe,
 	.list_processes = list_processes,
@@ -79,4 +85,5 @@ const struct proc_source sentry_proc_source = {
 	.may_inspect = may_inspect,
 	.to_guest = pid_to_guest,
 	.to_host = pid_to_host,
+	.list_sockets = list_sockets,
 };

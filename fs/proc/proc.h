@@ -59,6 +59,8 @@ struct proc_source {
 	bool (*may_inspect)(const struct actor *actor, pid_t tid);
 	pid_t (*to_guest)(pid_t host_pid);
 	pid_t (*to_host)(pid_t guest_pid);
+	/* Adds /proc/net's table for AF_UNIX, or for one `type` of AF_INET or AF_INET6. */
+	void (*list_sockets)(struct buf *out, int family, int type);
 };
 
 /* Neither is attached yet. `source` must outlive the mount. */

@@ -145,3 +145,38 @@ GUEST_TEST(socket, early_write_never_arrives)
 	put_text(client, "late");
 	EXPECT_STREQ(receive_text(EXPECT_OK(accept(listener, NULL, NULL)), NULL), "late");
 }
+
+/* The line of a table in /proc/net that holds `key`, or "". */
+static const char *listed(const char *table, const char *key)
+{
+	FILE *file = fopen(xasprintf("/proc/net/%s", table), "re");
+	char line[512];
+
+	EXPECT(file);
+	while (fgets(line, sizeof(line), file))
+		if (strstr(line, key))
+			return xstrdup(line);
+	return "";
+}
+
+static const char *inode_key(int fd)
+{
+	return xasprintf(" %lu ", FSTAT(fd).st_ino);
+}
+
+GUEST_TEST(socket, listed_in_proc)
+{
+	int listener = listener_on(ip_name("127.0.0.1", 0), 1);
+	int client = connected_socket(SOCK_STREAM, local_name(listener));
+	int port = port_of(local_name(listener));
+	const char *client_key = inode_key(client);
+
+	EXPECT(strstr(listed("tcp", inode_key(listener)),
+		      xasprintf(": 0100007F:%04X 00000000:0000 0A ", port)));
+	EXPECT(strstr(listed("tcp", client_key), xasprintf(" 0100007F:%04X 01 ", port)));
+	EXPECT_OK(close(client));
+	EXPECT_STREQ(listed("tcp", client_key), "");
+	EXPECT(strstr(listed("udp", inode_key(bound_socket(SOCK_DGRAM, ip_name("127.0.0.2", 0)))),
+		      ": 0200007F:"));
+	EXPECT(strstr(listed("unix", inode_key(listener_on(path_name("named"), 1))), " named\n"));
+}
