@@ -30,6 +30,7 @@ static int64_t assumed_deadline(const struct syscall *call)
 	return monotonic_ns() + timeout_ms * NS_PER_MS;
 }
 
+/* The host fails these with EINTR itself, so a restart code means that it never ran them. */
 static bool is_timed_wait(const struct syscall *call)
 {
 	return call->nr == __NR_epoll_wait || call->nr == __NR_epoll_pwait ||
@@ -53,10 +54,8 @@ static void wait_again(struct tracee *tracee, const struct syscall *call, int64_
 	tracee->call = *call;
 	tracee->timeout_at = deadline;
 	tracee->state = TRACEE_AT_EXIT;
-	tracee->sleeping = true;
-	wait_on(&tracee->waiter, &never_woken, -EINTR);
 	timer_start(&tracee->timer, deadline);
-	trap_proceed(tracee, trap_substitute(tracee, *call, TRAP_MAY_BLOCK, waited_again));
+	trap_proceed(tracee, trap_substitute_until(tracee, *call, &never_woken, waited_again));
 }
 
 static void set_result(struct tracee *tracee, long result)
@@ -68,20 +67,22 @@ static void set_result(struct tracee *tracee, long result)
 void restart_signal_stop(struct tracee *tracee, int signal)
 {
 	if (tracee->state != TRACEE_RUNNING || regs_load(tracee->tid, &tracee->regs) < 0) {
-		tracee_resume(tracee, signal);
+		follow_signal(tracee, signal);
 		return;
 	}
 	struct syscall call = regs_call(&tracee->regs);
 	long result = call.nr < 0 ? 0 : regs_result(&tracee->regs);
 	bool known = syscall_equal(&call, &tracee->call);
 	int64_t deadline = known ? tracee->timeout_at : 0;
-	bool ignored = (result == -EINTR || deadline) && is_ignored(tracee->tid, signal);
+	/* On Linux too, an ignored signal interrupts a thread that has a tracer. */
+	bool ignored = (result == -EINTR || deadline) && tracee->follow.mode == FOLLOW_NONE &&
+		       is_ignored(tracee->tid, signal);
 
 	if (!ignored)
 		tracee->timeout_at = 0;
 
 	if (result == -ERESTARTSYS && !trap_hooks->passes(&call) &&
-	    !(known && tracee->may_fail_with_eintr)) {
+	    !(known && tracee->may_fail_with_eintr && !is_timed_wait(&call))) {
 		/* The signal came before the sentry had the call, which has had no effect. */
 		set_result(tracee, -ERESTARTNOINTR);
 	} else if (result == -EINTR && ignored && call.nr != __NR_close) {
@@ -98,5 +99,5 @@ void restart_signal_stop(struct tracee *tracee, int signal)
 		set_result(tracee, result);
 		signal = result == -EPIPE ? SIGPIPE : 0;
 	}
-	tracee_resume(tracee, signal);
+	follow_signal(tracee, signal);
 }

@@ -6,6 +6,7 @@
 
 #include "platform/landlock.h"
 #include "platform/stub.h"
+#include "platform/trap_internal.h"
 #include "platform/x86_64/syscall_nr.h"
 
 #include <fcntl.h>
@@ -23,10 +24,6 @@
 #ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 #define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
 #endif
-
-#define TRACE_OPTIONS                                                                           \
-	(PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | \
-	 PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESECCOMP)
 
 /* Shared with the child, until its exec. */
 struct progress {

@@ -46,7 +46,7 @@ void tracee_attach(struct tracee *tracee, pid_t tid)
 
 void tracee_resume(struct tracee *tracee, int signal)
 {
-	enum __ptrace_request request = PTRACE_CONT;
+	enum __ptrace_request request = follow_prepare_resume(tracee);
 
 	if (tracee->group_stopped)
 		request = PTRACE_LISTEN;
@@ -72,6 +72,13 @@ void tracee_kill(struct tracee *tracee)
 	kill(tracee->tid, SIGKILL);
 }
 
+/* SIGKILL alone does not end the stop of a thread that is exiting already. */
+static void kill_and_resume(pid_t tid)
+{
+	kill(tid, SIGKILL);
+	ptrace(PTRACE_CONT, tid, NULL, NULL);
+}
+
 static bool take_early_stop(pid_t tid, int *status)
 {
 	list_for_each(stop, &early_stops, struct early_stop, link) {
@@ -91,7 +98,7 @@ static void kill_unclaimed(void)
 	if (list_empty(&early_stops) || trap_hooks->clone_pending())
 		return;
 	list_for_each(stop, &early_stops, struct early_stop, link)
-		kill(stop->tid, SIGKILL);
+		kill_and_resume(stop->tid);
 }
 
 static void on_stranger(pid_t tid, int status)
@@ -118,23 +125,32 @@ static void on_death(struct tracee *tracee, int status)
 	kill_unclaimed();
 }
 
+/* The tracee has left its notification. */
+static void on_stopped_for_substitute(struct tracee *tracee)
+{
+	if (regs_load(tracee->tid, &tracee->regs) < 0)
+		return;
+	tracee->state = TRACEE_AT_EXIT;
+	trap_begin_substitute(tracee);
+}
+
 /* A group stop, a PTRACE_INTERRUPT, or a new thread's first stop. */
 static void on_event_stop(struct tracee *tracee, int signal)
 {
 	tracee->group_stopped = signal != SIGTRAP;
-	if (tracee->state != TRACEE_STOPPING) {
+	if (follow_trap(tracee, signal))
+		return;
+	if (tracee->state == TRACEE_STOPPING)
+		on_stopped_for_substitute(tracee);
+	else
 		tracee_resume(tracee, 0);
-	} else if (regs_load(tracee->tid, &tracee->regs) == 0) {
-		tracee->state = TRACEE_AT_EXIT;
-		trap_begin_substitute(tracee);
-	}
 }
 
-static pid_t event_tid(const struct tracee *tracee)
+static unsigned long event_message(const struct tracee *tracee)
 {
-	unsigned long tid;
+	unsigned long message;
 
-	return ptrace(PTRACE_GETEVENTMSG, tracee->tid, NULL, &tid) < 0 ? 0 : (pid_t)tid;
+	return ptrace(PTRACE_GETEVENTMSG, tracee->tid, NULL, &message) < 0 ? 0 : message;
 }
 
 static bool is_traced(pid_t tid)
@@ -144,31 +160,50 @@ static bool is_traced(pid_t tid)
 	return waitid(P_PID, (id_t)tid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
 }
 
-static void on_clone(struct tracee *parent)
+static void on_clone(struct tracee *parent, int event)
 {
-	pid_t tid = event_tid(parent);
+	pid_t tid = (pid_t)event_message(parent);
+	struct tracee *child = NULL;
 	int status;
 
 	/* The child may have been killed and waited for already. */
 	if (tid > 0 && !tracee_find(tid) && is_traced(tid)) {
 		trap_hooks->cloned(parent, tid);
-
-		struct tracee *child = tracee_find(tid);
-		if (child && take_early_stop(tid, &status))
-			on_event_stop(child, WSTOPSIG(status));
+		child = tracee_find(tid);
 	}
-	tracee_resume(parent, 0);
+	if (child)
+		child->follow.host_options = parent->follow.host_options;
+
+	/* Before the child runs, which the parent's follower may want to follow too. */
+	bool held = follow_event(parent, event, (unsigned long)tid);
+	if (child && take_early_stop(tid, &status))
+		on_event_stop(child, WSTOPSIG(status));
+	if (!held)
+		tracee_resume(parent, 0);
+}
+
+/* The host reports these only where a follower has asked for them. */
+static void on_optional_event(struct tracee *tracee, int event)
+{
+	if (event == PTRACE_EVENT_EXIT) {
+		if (tracee->state == TRACEE_ENTERING || tracee->state == TRACEE_IN_SUBSTITUTE)
+			regs_store(tracee->tid, &tracee->regs);
+		trap_end_call(tracee);
+	}
+	if (!follow_event(tracee, event, event_message(tracee)))
+		tracee_resume(tracee, 0);
 }
 
 static void on_exec(struct tracee *leader)
 {
-	pid_t pid = leader->tid;
-	struct tracee *tracee = tracee_find(event_tid(leader));
+	pid_t pid = leader->tid, former_tid = (pid_t)event_message(leader);
+	struct tracee *tracee = tracee_find(former_tid);
 
 	if (!tracee)
 		return;
 	if (tracee != leader) {
 		/* The kernel reports no death for the leader whose place this thread takes. */
+		leader->replaced = true;
 		on_death(leader, 0);
 		hash_remove(&by_tid, &tracee->link);
 		tracee->tid = pid;
@@ -180,12 +215,14 @@ static void on_exec(struct tracee *leader)
 		return;
 	}
 	trap_hooks->execed(tracee);
+	follow_exec(tracee, former_tid);
 	tracee_resume(tracee, 0);
 }
 
 static void on_seccomp_stop(struct tracee *tracee)
 {
 	if (tracee->state == TRACEE_IN_SUBSTITUTE) {
+		trap_rouse(tracee);
 		tracee_resume(tracee, 0);
 	} else if (tracee->state == TRACEE_RUNNING && regs_load(tracee->tid, &tracee->regs) == 0) {
 		/* From the registers alone: the event's message may be that of a guest's filter. */
@@ -204,18 +241,37 @@ static void on_syscall_stop(struct tracee *tracee)
 		trap_substitute_entered(tracee);
 	else if (tracee->state == TRACEE_IN_SUBSTITUTE)
 		trap_substitute_returned(tracee);
-	else
+	else if (tracee->state == TRACEE_STOPPING)
+		on_stopped_for_substitute(tracee);
+	else if (tracee->state != TRACEE_RUNNING)
 		tracee_kill(tracee);
+	else if (!follow_syscall_stop(tracee))
+		tracee_resume(tracee, 0);
+}
+
+static void on_signal_stop(struct tracee *tracee, int signal)
+{
+	if (tracee->state == TRACEE_STOPPING && tracee->follow.stepping && signal == SIGTRAP)
+		on_stopped_for_substitute(tracee);
+	else
+		restart_signal_stop(tracee, signal);
 }
 
 static void on_stop(struct tracee *tracee, int status)
 {
+	int event = status >> 16;
+
 	tracee->group_stopped = false;
-	switch (status >> 16) {
+	follow_note_stop(tracee);
+	switch (event) {
 	case PTRACE_EVENT_FORK:
 	case PTRACE_EVENT_VFORK:
 	case PTRACE_EVENT_CLONE:
-		on_clone(tracee);
+		on_clone(tracee, event);
+		break;
+	case PTRACE_EVENT_VFORK_DONE:
+	case PTRACE_EVENT_EXIT:
+		on_optional_event(tracee, event);
 		break;
 	case PTRACE_EVENT_EXEC:
 		on_exec(tracee);
@@ -230,7 +286,7 @@ static void on_stop(struct tracee *tracee, int status)
 		if (WSTOPSIG(status) == SYSCALL_STOP)
 			on_syscall_stop(tracee);
 		else
-			restart_signal_stop(tracee, WSTOPSIG(status));
+			on_signal_stop(tracee, WSTOPSIG(status));
 	}
 }
 
@@ -283,13 +339,13 @@ void trap_kill_all(void)
 	int status;
 
 	list_for_each(tracee, &tracees, struct tracee, sibling)
-		tracee_kill(tracee);
+		kill_and_resume(tracee->tid);
 	list_for_each(stop, &early_stops, struct early_stop, link)
-		kill(stop->tid, SIGKILL);
+		kill_and_resume(stop->tid);
 
 	/* One that was being born meanwhile stops before it runs any code. */
 	for (pid_t tid; (tid = waitpid(-1, &status, __WALL)) > 0 || errno == EINTR;) {
 		if (tid > 0 && WIFSTOPPED(status))
-			kill(tid, SIGKILL);
+			kill_and_resume(tid);
 	}
 }

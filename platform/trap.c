@@ -84,6 +84,14 @@ long trap_substitute(struct tracee *tracee, struct syscall call, enum trap_block
 	return -EDEFERRED;
 }
 
+long trap_substitute_until(struct tracee *tracee, struct syscall call, struct waitq *queue,
+			   trap_step *then)
+{
+	tracee->sleeping = true;
+	wait_on(&tracee->waiter, queue, -EINTR);
+	return trap_substitute(tracee, call, TRAP_MAY_BLOCK, then);
+}
+
 long trap_install_fd(struct tracee *tracee, int fd, int number, int flags, trap_step *then)
 {
 	if (fd < 0)
@@ -143,22 +151,28 @@ static void finish(struct tracee *tracee, long result)
 	}
 	if (state == TRACEE_AT_ENTRY) {
 		regs_skip_call(&tracee->regs, result);
+		tracee->follow.call_skipped = true;
 	} else {
 		regs_set_result(&tracee->regs, result);
 		tracee->may_fail_with_eintr = is_restart_code(result);
 	}
 	regs_store(tracee->tid, &tracee->regs);
 	release_signals(tracee);
-	tracee_resume(tracee, 0);
+	if (state == TRACEE_AT_ENTRY || !follow_return(tracee))
+		tracee_resume(tracee, 0);
+}
+
+void trap_rouse(struct tracee *tracee)
+{
+	/* One that is not asleep yet finds out in enter_substitute(). */
+	if (tracee->sleeping && tracee->state == TRACEE_IN_SUBSTITUTE &&
+	    !list_linked(&tracee->waiter.link))
+		tracee_interrupt(tracee);
 }
 
 void trap_wake(struct waiter *waiter)
 {
-	struct tracee *tracee = container_of(waiter, struct tracee, waiter);
-
-	/* One that is not asleep yet finds out in enter_substitute(). */
-	if (tracee->sleeping && tracee->state == TRACEE_IN_SUBSTITUTE)
-		tracee_interrupt(tracee);
+	trap_rouse(container_of(waiter, struct tracee, waiter));
 }
 
 void trap_time_out(struct timer *timer)
@@ -196,8 +210,7 @@ static void enter_substitute(struct tracee *tracee)
 	tracee->state = TRACEE_IN_SUBSTITUTE;
 	if (tracee->action.may_block)
 		release_signals(tracee);
-	if (tracee->sleeping && !list_linked(&tracee->waiter.link))
-		tracee_interrupt(tracee);
+	trap_rouse(tracee);
 	if (channel_admit(tracee))
 		tracee_resume(tracee, 0);
 }
@@ -264,9 +277,13 @@ static void run_substitute(struct tracee *tracee)
 		trap_begin_substitute(tracee);
 		return;
 	}
-	/* The interrupt stops the thread as it leaves the call, before any signal is delivered. */
+	/*
+	 * The interrupt stops the thread as it leaves the call, before any signal is delivered. So
+	 * does the trap that ends a single step.
+	 */
 	tracee->state = TRACEE_STOPPING;
-	tracee_interrupt(tracee);
+	if (!tracee->follow.stepping)
+		tracee_interrupt(tracee);
 	notify_reply(tracee, -ERESTARTNOINTR);
 }
 

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "platform/follow.h"
 #include "platform/hash.h"
 #include "platform/loop.h"
 #include "platform/memory.h"
@@ -73,6 +74,9 @@ struct tracee {
 	int64_t timeout_at;
 	struct timer timer;
 	guest_addr scratch;
+	struct follow follow;
+	/* It ends because another thread, by an exec, takes over its id. */
+	bool replaced;
 };
 
 /* What the platform asks of the layer that decides. */
@@ -89,6 +93,8 @@ struct trap_hooks {
 	bool (*clone_pending)(void);
 	/* An exec succeeded. A thread that was not its process's first has taken that one's id. */
 	void (*execed)(struct tracee *tracee);
+	/* Whether to hold a followed thread at `stop`: see platform/follow.h. */
+	bool (*stopped)(struct tracee *tracee, const struct stop *stop);
 	/* The thread is gone, and the hook frees it. `status` is as from waitpid(). */
 	void (*exited)(struct tracee *tracee, int status);
 };
@@ -131,6 +137,13 @@ long trap_continue(struct tracee *tracee, enum trap_blocking blocking);
  */
 long trap_substitute(struct tracee *tracee, struct syscall call, enum trap_blocking blocking,
 		     trap_step *then);
+
+/*
+ * Has the guest block in `call`, as a substitute, until that returns or `queue` is woken. A wake
+ * interrupts it as a signal would.
+ */
+long trap_substitute_until(struct tracee *tracee, struct syscall call, struct waitq *queue,
+			   trap_step *then);
 
 /*
  * Gives the guest `fd`, which this takes over; a negative one is returned as it is. `number` is

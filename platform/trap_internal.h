@@ -3,6 +3,12 @@
 
 #include "platform/trap.h"
 
+#include <sys/ptrace.h>
+
+#define TRACE_OPTIONS                                                                           \
+	(PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | \
+	 PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESECCOMP)
+
 extern const struct trap_hooks *trap_hooks;
 
 /* trap.c: carrying out what handlers decide. */
@@ -15,6 +21,9 @@ void trap_proceed(struct tracee *tracee, long result);
 
 /* Sends a tracee in state AT_ENTRY or AT_EXIT, whose `regs` are loaded, into its substitute. */
 void trap_begin_substitute(struct tracee *tracee);
+
+/* Interrupts a sleeping tracee that has been woken. Any stop makes the host forget that. */
+void trap_rouse(struct tracee *tracee);
 
 /* The stops on either side of a substitute. */
 void trap_substitute_entered(struct tracee *tracee);
@@ -39,6 +48,30 @@ void tracee_kill(struct tracee *tracee);
 
 /* Handles the stop before `signal` is delivered. */
 void restart_signal_stop(struct tracee *tracee, int signal);
+
+/* follow.c: stops that a follower may want. Those that return bool tell whether it holds one. */
+
+/* Comes first at every stop. */
+void follow_note_stop(struct tracee *tracee);
+
+/* Comes last, and returns the request that the follower needs the stop to end with. */
+enum __ptrace_request follow_prepare_resume(struct tracee *tracee);
+
+/* Either side of the guest's own call. */
+bool follow_syscall_stop(struct tracee *tracee);
+
+/* The guest's call is over, and the tracee is stopped with its `regs` loaded. */
+bool follow_return(struct tracee *tracee);
+
+/* A PTRACE_EVENT_STOP, and any other event but an exec. */
+bool follow_trap(struct tracee *tracee, int signal);
+bool follow_event(struct tracee *tracee, int event, unsigned long message);
+
+/* The stub is about to start. The exec is offered once it has finished. */
+void follow_exec(struct tracee *tracee, pid_t former_tid);
+
+/* Holds the tracee, or resumes it with `signal`. */
+void follow_signal(struct tracee *tracee, int signal);
 
 /* notify.c: the seccomp listener. */
 

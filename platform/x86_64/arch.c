@@ -32,6 +32,11 @@ long regs_result(const struct regs *regs)
 	return (long)regs->user.rax;
 }
 
+uint64_t regs_instruction(const struct regs *regs)
+{
+	return regs->user.rip;
+}
+
 void regs_set_call(struct regs *regs, const struct syscall *call)
 {
 	struct user_regs_struct *user = &regs->user;
@@ -63,6 +68,14 @@ void regs_reenter(struct regs *regs, const struct syscall *call)
 	regs->user.rip -= SYSCALL_INSTRUCTION_SIZE;
 	/* Or the kernel's own restart logic could back up a second time. */
 	regs->user.orig_rax = NO_CALL;
+}
+
+void regs_start_program(struct regs *regs, uint64_t entry)
+{
+	regs_set_call(regs, &SYSCALL(execve, 0));
+	regs_set_result(regs, 0);
+	regs->user.rcx = regs->user.r11 = 0;
+	regs->user.rip = entry;
 }
 
 bool syscall_equal(const struct syscall *a, const struct syscall *b)

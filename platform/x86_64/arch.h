@@ -35,6 +35,9 @@ int regs_store(pid_t tid, const struct regs *regs);
 struct syscall regs_call(const struct regs *regs);
 long regs_result(const struct regs *regs);
 
+/* The address of the next instruction. */
+uint64_t regs_instruction(const struct regs *regs);
+
 /* At a stop before a call: makes it `call` instead. */
 void regs_set_call(struct regs *regs, const struct syscall *call);
 
@@ -46,5 +49,8 @@ void regs_set_result(struct regs *regs, long result);
 
 /* At a stop after a call: backs up to the syscall instruction, so that `call` comes next. */
 void regs_reenter(struct regs *regs, const struct syscall *call);
+
+/* At the stop after the stub's last call: makes it look like an exec that returns to `entry`. */
+void regs_start_program(struct regs *regs, uint64_t entry);
 
 bool syscall_equal(const struct syscall *a, const struct syscall *b);

@@ -23,6 +23,9 @@
 /* The stub calls ioctl(-1, STUB_IOCTL) for its plan: a call that containers' filters allow. */
 #define STUB_IOCTL 0x72736278
 
+/* Its last call is close(STUB_LAST_FD, entry point), on the program's stack: a place to stop it. */
+#define STUB_LAST_FD (-1)
+
 #define STUB_MAX_SEGMENTS 24
 #define STUB_MAX_AUXV 40
 #define STUB_MAX_STRINGS 10240

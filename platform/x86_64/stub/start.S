@@ -1,5 +1,7 @@
 #include "platform/x86_64/stub_abi.h"
 
+#include <asm/unistd.h>
+
 	.section .exec_path, "a"
 	.asciz "/proc/self/exe"
 
@@ -13,7 +15,12 @@ _start:
 
 	/* It returns the program's stack in %rax and its entry point in %rdx. */
 	mov %rax, %rsp
-	mov %rdx, %r11
+	mov %rdx, %rsi
+	mov $STUB_LAST_FD, %edi
+	mov $__NR_close, %eax
+	syscall
+
+	mov %rsi, %r11
 	xor %eax, %eax
 	xor %ecx, %ecx
 	xor %edx, %edx
