@@ -4,6 +4,7 @@
 #include "fs/proc/proc.h"
 #include "fs/vfs.h"
 #include "platform/trap.h"
+#include "sentry/folder_reads.h"
 
 #include <sys/resource.h>
 
@@ -36,6 +37,7 @@ struct task {
 	uint64_t clone_flags;
 	/* From an exec call until the stub has asked for it. */
 	struct exec_request *exec;
+	struct folder_reads folder_reads;
 	struct proc_name proc_name;
 };
 

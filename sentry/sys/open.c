@@ -30,7 +30,11 @@ static long open_path(struct task *task, int dirfd, guest_addr name,
 		err = trap_commit(&task->tracee);
 	if (err < 0)
 		return err;
-	return terminal_install_fd(task, vfs_open(&task->actor, &path, request), request->flags);
+
+	int fd = vfs_open(&task->actor, &path, request);
+	if (folder_reads_likely(fd, request->flags))
+		return folder_reads_install(&task->tracee, fd, request->flags);
+	return terminal_install_fd(task, fd, request->flags);
 }
 
 static long open_at(struct task *task, int dirfd, guest_addr name, uint64_t flags, uint64_t mode)

@@ -1,6 +1,8 @@
 /* Making, removing and entering folders. */
 #include "test/guest/guest.h"
 
+#include <sys/uio.h>
+
 FILE_TEST(folder, every_form)
 {
 	int dir = OPEN("dir", O_RDONLY);
@@ -68,6 +70,9 @@ FILE_TEST(folder, has_no_data)
 	EXPECT_OK(fsync(dir));
 	EXPECT_ERRNO(read(dir, &byte, 1), EISDIR);
 	EXPECT_ERRNO(pread(dir, &byte, 1, 0), EISDIR);
+	EXPECT_ERRNO(readv(dir, &(struct iovec){ &byte, 1 }, 1), EISDIR);
+	EXPECT_ERRNO(read(OPEN("file", O_WRONLY), &byte, 1), EBADF);
+	EXPECT_ERRNO(read(OPEN("dir", O_PATH), &byte, 1), EBADF);
 }
 
 FILE_TEST(folder, working_folder)
