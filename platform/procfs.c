@@ -99,6 +99,18 @@ int procfs_fd_info(pid_t tid, int fd, struct fd_info *info)
 	return 0;
 }
 
+pid_t procfs_pid_of_fd(pid_t tid, int fd)
+{
+	char name[32], info[512];
+	uint64_t pid;
+
+	format_into(name, sizeof(name), "fdinfo/%d", fd);
+	if (procfs_read(tid, name, info, sizeof(info)) <= 0 ||
+	    procfs_field(info, "Pid", 10, &pid) < 0)
+		return -EBADF;
+	return (pid_t)pid;
+}
+
 int procfs_reopen(int fd, int flags)
 {
 	char name[16];

@@ -30,6 +30,9 @@ struct fd_info {
 /* One consistent look at a thread's open file. */
 int procfs_fd_info(pid_t tid, int fd, struct fd_info *info);
 
+/* The process behind a thread's pidfd, or -EBADF. */
+pid_t procfs_pid_of_fd(pid_t tid, int fd);
+
 /* A new, close-on-exec open file for the inode behind the sentry's own `fd`. */
 int procfs_reopen(int fd, int flags);
 

@@ -1,6 +1,7 @@
 #include "sentry/dispatch.h"
 
 #include "fs/handle.h"
+#include "sentry/ptrace/trace.h"
 #include "sentry/sys/socket.h"
 #include "sentry/table.h"
 #include "sentry/task.h"
@@ -51,6 +52,7 @@ int dispatch_init(void)
 		.cloned = task_cloned,
 		.clone_pending = task_clone_pending,
 		.execed = task_execed,
+		.stopped = trace_stopped,
 		.exited = task_exited,
 	};
 

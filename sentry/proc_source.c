@@ -2,6 +2,7 @@
 
 #include "net/listing.h"
 #include "platform/channel.h"
+#include "sentry/ptrace/trace.h"
 #include "sentry/task.h"
 
 static void describe_process(struct process *process, struct proc_task *out)
@@ -20,6 +21,8 @@ static void describe_process(struct process *process, struct proc_task *out)
 
 static char stop_state(const struct tracee *tracee)
 {
+	if (tracee->follow.held || tracee->follow.listening)
+		return 't';
 	if (tracee->group_stopped)
 		return 'T';
 	return tracee->sleeping ? 'S' : 'R';
@@ -39,6 +42,7 @@ static int describe(pid_t tid, struct proc_task *out)
 	out->cred = task->actor.cred;
 	out->actor = &task->actor;
 	out->name = &task->proc_name;
+	out->tracer = task->trace ? task->trace->tracer->tracee.tid : 0;
 	out->stop_state = stop_state(&task->tracee);
 	return 0;
 }

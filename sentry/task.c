@@ -3,6 +3,7 @@
 #include "fs/handle.h"
 #include "platform/procfs.h"
 #include "sentry/exec.h"
+#include "sentry/ptrace/trace.h"
 
 #include <sched.h>
 #include <signal.h>
@@ -200,7 +201,9 @@ void task_cloned(struct tracee *tracee, pid_t child)
 		fs->refs++;
 	else
 		fs = copy_fs(fs);
-	task_new(child, process, cred_get(parent->actor.cred), fs);
+
+	struct task *task = task_new(child, process, cred_get(parent->actor.cred), fs);
+	task->parent_tid = process == parent->process ? parent->parent_tid : tracee->tid;
 }
 
 void task_execed(struct tracee *tracee)
@@ -224,6 +227,7 @@ void task_exited(struct tracee *tracee, int status)
 	struct task *task = task_of(tracee);
 	struct process *process = task->process;
 
+	trace_task_exited(task, status);
 	task_end_clone(task);
 	exec_request_free(task->exec);
 	list_remove(&task->sibling);

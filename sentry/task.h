@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 
 struct exec_request;
+struct trace;
 
 struct process {
 	pid_t pid;
@@ -23,6 +24,9 @@ struct process {
 	struct proc_settings proc_settings;
 	/* Of a zombie: who it was. */
 	struct cred *last_cred;
+	/* The ties of its threads to their tracees, and those threads that wait for news of one. */
+	struct list traces;
+	struct waitq trace_waiters;
 	/* If set, gets the wait status once the last thread is gone. */
 	void (*ended)(int status);
 };
@@ -38,6 +42,10 @@ struct task {
 	/* From an exec call until the stub has asked for it. */
 	struct exec_request *exec;
 	struct folder_reads folder_reads;
+	/* The thread that made its process, which may be long gone. */
+	pid_t parent_tid;
+	/* Its tie to the guest that traces it, if one does. */
+	struct trace *trace;
 	struct proc_name proc_name;
 };
 

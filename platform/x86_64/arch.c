@@ -2,6 +2,7 @@
 
 #include "platform/util.h"
 
+#include <elf.h>
 #include <sys/ptrace.h>
 
 #define SYSCALL_INSTRUCTION_SIZE 2
@@ -76,6 +77,11 @@ void regs_start_program(struct regs *regs, uint64_t entry)
 	regs_set_result(regs, 0);
 	regs->user.rcx = regs->user.r11 = 0;
 	regs->user.rip = entry;
+}
+
+bool regset_is_plain(uint64_t type)
+{
+	return type == NT_PRSTATUS || type == NT_PRFPREG || type == NT_X86_XSTATE;
 }
 
 bool syscall_equal(const struct syscall *a, const struct syscall *b)

@@ -53,4 +53,7 @@ void regs_reenter(struct regs *regs, const struct syscall *call);
 /* At the stop after the stub's last call: makes it look like an exec that returns to `entry`. */
 void regs_start_program(struct regs *regs, uint64_t entry);
 
+/* Whether the NT_* register set holds only what a thread can change by itself. */
+bool regset_is_plain(uint64_t type);
+
 bool syscall_equal(const struct syscall *a, const struct syscall *b);

@@ -105,13 +105,9 @@ long sys_rt_tgsigqueueinfo(struct task *task, const struct syscall *call)
 /* Every pidfd that a guest can get is a guest's, so only the virtual permission is checked. */
 long sys_pidfd_send_signal(struct task *task, const struct syscall *call)
 {
-	char name[32], info[512];
-	uint64_t pid;
+	pid_t pid = procfs_pid_of_fd(task->tracee.tid, int_arg(call, 0));
 
-	format_into(name, sizeof(name), "fdinfo/%d", int_arg(call, 0));
-	if (procfs_read(task->tracee.tid, name, info, sizeof(info)) > 0 &&
-	    procfs_field(info, "Pid", 10, &pid) == 0 &&
-	    !may_signal(task, task_find((pid_t)pid), int_arg(call, 1)))
+	if (!may_signal(task, task_find(pid), int_arg(call, 1)))
 		return -EPERM;
 	return trap_continue(&task->tracee, TRAP_PROMPT);
 }
