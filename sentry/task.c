@@ -204,6 +204,8 @@ void task_cloned(struct tracee *tracee, pid_t child)
 
 	struct task *task = task_new(child, process, cred_get(parent->actor.cred), fs);
 	task->parent_tid = process == parent->process ? parent->parent_tid : tracee->tid;
+	shm_inherit(task, parent, parent->clone_flags);
+	sem_inherit(task, parent, parent->clone_flags);
 }
 
 void task_execed(struct tracee *tracee)
@@ -211,6 +213,7 @@ void task_execed(struct tracee *tracee)
 	struct task *task = task_of(tracee);
 
 	task->actor.tid = tracee->tid;
+	shm_leave(task);
 	exec_commit(task);
 }
 
@@ -229,6 +232,8 @@ void task_exited(struct tracee *tracee, int status)
 
 	trace_task_exited(task, status);
 	task_end_clone(task);
+	shm_leave(task);
+	sem_leave(task);
 	exec_request_free(task->exec);
 	list_remove(&task->sibling);
 	if (list_empty(&process->tasks))

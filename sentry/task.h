@@ -5,6 +5,7 @@
 #include "fs/vfs.h"
 #include "platform/trap.h"
 #include "sentry/folder_reads.h"
+#include "sentry/ipc/ipc.h"
 
 #include <sys/resource.h>
 
@@ -46,6 +47,7 @@ struct task {
 	pid_t parent_tid;
 	/* Its tie to the guest that traces it, if one does. */
 	struct trace *trace;
+	struct task_ipc ipc;
 	struct proc_name proc_name;
 };
 

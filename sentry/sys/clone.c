@@ -55,8 +55,12 @@ long sys_unshare(struct task *task, const struct syscall *call)
 		return -EINVAL;
 	if (flags & CLONE_FS)
 		task_unshare_fs(task);
-	/* The sentry's own state is all there is to CLONE_FS, and containers refuse the call. */
-	return flags & ~(uint64_t)CLONE_FS ? trap_continue(&task->tracee, TRAP_PROMPT) : 0;
+	if (flags & CLONE_SYSVSEM)
+		sem_leave(task);
+	/* The sentry's own state is all there is to those two, and containers refuse the call. */
+	return flags & ~(uint64_t)(CLONE_FS | CLONE_SYSVSEM)
+		       ? trap_continue(&task->tracee, TRAP_PROMPT)
+		       : 0;
 }
 
 static long exec_failed(struct tracee *tracee, long result)
