@@ -1,13 +1,13 @@
 /* runsbx do: runs a command in a new sandbox, and discards it. */
-#include "tools/runsbx/environment.h"
 #include "tools/runsbx/message.h"
+#include "tools/runsbx/plan.h"
 #include "tools/runsbx/supervise.h"
 #include "tools/runsbx/verbs.h"
 
 struct run {
 	const struct options *options;
-	struct environment environment;
-	char *workdir;
+	struct plan plan;
+	struct cgroup cgroup;
 	struct streams streams;
 	struct signals signals;
 	int report_fd;
@@ -17,32 +17,9 @@ struct run {
 
 static void run_free(struct run *run)
 {
-	environment_free(&run->environment);
-	free(run->workdir);
+	plan_free(&run->plan);
 	close_fd(&run->report_fd);
 	buf_free(&run->outcome.why);
-}
-
-/* The sentry does not share the caller's folder, so it needs an absolute path. */
-static int choose_workdir(struct run *run, struct buf *why)
-{
-	const char *wanted = run->options->workdir;
-
-	if (wanted && wanted[0] == '/') {
-		run->workdir = xstrdup(wanted);
-		return 0;
-	}
-
-	autofree char *current = getcwd(NULL, 0);
-	if (!current && wanted)
-		return explain(
-			why, last_error(),
-			"cannot find the current folder: %m; give --workdir an absolute path");
-	if (wanted)
-		run->workdir = xasprintf("%s/%s", streq(current, "/") ? "" : current, wanted);
-	else
-		run->workdir = xstrdup(current ? current : "/");
-	return 0;
 }
 
 static int prepare(struct run *run, struct buf *why)
@@ -57,24 +34,57 @@ static int prepare(struct run *run, struct buf *why)
 		if (run->report_fd < 0)
 			return run->report_fd;
 	}
-	err = environment_build(&run->environment, options, environ, why);
-	return err < 0 ? err : choose_workdir(run, why);
+	return plan_build(&run->plan, options, why);
+}
+
+static int enter_cgroup(struct run *run, const char *parent, pid_t sentry, struct buf *why)
+{
+	const struct limits *limits = &run->plan.config.limits;
+	int err = cgroup_check_parent(parent, limits, why);
+
+	if (err == 0)
+		err = cgroup_create(&run->cgroup, parent, why);
+	if (err == 0)
+		err = cgroup_confine(&run->cgroup, limits, sentry, why);
+	if (err < 0)
+		cgroup_remove(&run->cgroup);
+	return err;
+}
+
+/* Moving a process between cgroups can take longer than a whole run, so the defaults do without. */
+static int choose_cgroup(struct run *run, pid_t sentry, struct buf *why)
+{
+	const struct limits *given = &run->options->config.limits;
+	char membership[CGROUP_MEMBERSHIP_SIZE];
+
+	if (run->options->cgroup)
+		return enter_cgroup(run, run->options->cgroup, sentry, why);
+	if (!given->memory_bytes && !given->pids && !given->cpus)
+		return 0;
+	cgroup_read_membership(membership);
+
+	autofree char *own = cgroup_find_delegated(CGROUP_ROOT, membership);
+	autobuf struct buf ignored = { 0 };
+	/* The sentry enforces the limits either way. */
+	if (own)
+		(void)enter_cgroup(run, own, sentry, &ignored);
+	return 0;
 }
 
 static int send_command(const struct run *run, int socket)
 {
 	const struct options *options = run->options;
 	const struct streams *streams = &run->streams;
-	autobuf struct buf config = { 0 };
+	const struct environment *environment = &run->plan.environment;
 	autobuf struct buf command = { 0 };
 	struct command_spec spec = {
 		.argv = (const char **)options->operands,
-		.envp = run->environment.envp,
-		.workdir = run->workdir,
+		.envp = environment->envp,
+		.workdir = run->plan.workdir,
 		.workdir_optional = !options->workdir,
 		.user = options->user ? options->user : "",
-		.home_from_user = options->user && !run->environment.sets_home,
-		.name_from_user = options->user && !run->environment.sets_user,
+		.home_from_user = options->user && !environment->sets_home,
+		.name_from_user = options->user && !environment->sets_user,
 		.fd_count = streams->count,
 		.terminal_fd = streams->terminal_number,
 		.ignored_signals = run->signals.ignored,
@@ -82,10 +92,9 @@ static int send_command(const struct run *run, int socket)
 	};
 
 	memcpy(spec.fd_numbers, streams->numbers, sizeof(spec.fd_numbers));
-	control_encode_config(&config, &options->config);
 	control_encode_command(&command, &spec);
 
-	int err = control_send(socket, CONTROL_CONFIGURE, &config, NULL, 0);
+	int err = plan_send(&run->plan, socket);
 	if (err < 0)
 		return err;
 	return control_send(socket, CONTROL_START, &command, streams->fds, streams->count);
@@ -100,6 +109,11 @@ static int launch(struct run *run, struct buf *why)
 
 	if (err < 0)
 		return err;
+	err = choose_cgroup(run, sentry.pid, why);
+	if (err < 0) {
+		child_finish(&sentry, 0);
+		return err;
+	}
 	if (terminal)
 		terminal_resume(terminal);
 	err = send_command(run, sentry.socket);
@@ -112,8 +126,8 @@ static int launch(struct run *run, struct buf *why)
 			       strerror(-err));
 	}
 	streams_handed_over(&run->streams);
-	supervise(&sentry, &run->streams, &run->signals, timeout ? start + timeout : NEVER,
-		  &run->outcome);
+	supervise(&sentry, &run->streams, &run->signals, &run->cgroup,
+		  timeout ? start + timeout : NEVER, &run->outcome);
 	run->outcome.wall_ms = (uint64_t)((monotonic_ns() - start) / NS_PER_MS);
 	run->took_interrupt = terminal && terminal_took_interrupt(terminal);
 	return 0;
@@ -131,6 +145,7 @@ static void execute(struct run *run)
 		err = launch(run, why);
 	if (err < 0)
 		run->outcome.failure = EXIT_RUNSBX_FAILED;
+	cgroup_remove(&run->cgroup);
 	/* In this order, so that no signal finds the terminal raw. */
 	streams_close(&run->streams);
 	if (run->signals.fd >= 0)
@@ -143,7 +158,8 @@ static void mention_limit(const struct run *run)
 	struct pollfd slot = { .fd = STDERR_FILENO, .events = POLLOUT };
 	autobuf struct buf why = { 0 };
 
-	outcome_explain_limit(&run->outcome, run->options->timeout_text, &why);
+	outcome_explain_limit(&run->outcome, run->options->limit_texts[run->outcome.command.limit],
+			      &run->plan.config.limits, &why);
 	if (poll(&slot, 1, GRACE_NS / NS_PER_MS) > 0)
 		complain(why.data);
 }
@@ -172,6 +188,7 @@ int verb_do(const struct options *options)
 {
 	__attribute__((cleanup(run_free))) struct run run = {
 		.options = options,
+		.cgroup = CGROUP_NONE,
 		.signals.fd = -1,
 		.report_fd = -1,
 	};

@@ -29,17 +29,6 @@ static int refuse(const struct buf *why)
 	return EXIT_RUNSBX_FAILED;
 }
 
-static int print(const char *text)
-{
-	autobuf struct buf why = { 0 };
-	int err = write_all(STDOUT_FILENO, text, strlen(text));
-
-	if (err == 0)
-		return EXIT_SUCCESS;
-	explain(&why, err, "cannot write standard output: %s; send it elsewhere", strerror(-err));
-	return refuse(&why);
-}
-
 static int print_help(void)
 {
 	autobuf struct buf help = { 0 };
@@ -56,8 +45,9 @@ static int print_help(void)
 	options_describe(&help);
 	buf_printf(&help,
 		   "\nExit status: the command's own, or 128 + its signal; 124 the time ran out;\n"
-		   "125 runsbx failed; 126 the command cannot be run; 127 it was not found.\n");
-	return print(help.data);
+		   "125 runsbx failed; 126 the command cannot be run; 127 it was not found;\n"
+		   "137 another limit ended it.\n");
+	return print_result(help.data, EXIT_SUCCESS);
 }
 
 static void append_words(struct buf *line, char *const *words, char *const *end)
@@ -102,7 +92,7 @@ int main(int argc, char **argv)
 	if (options.help)
 		return print_help();
 	if (options.version)
-		return print("runsbx " RUNSBX_VERSION "\n");
+		return print_result("runsbx " RUNSBX_VERSION "\n", EXIT_SUCCESS);
 	if (!verb && !options.separated && *options.operands)
 		return refuse_unseparated(argv, options.operands);
 	return (verb ? verb : verbs)->run(&options);

@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "sentry/control.h"
+
 int explain(struct buf *why, int err, const char *format, ...)
 {
 	va_list args;
@@ -139,4 +141,31 @@ void append_shell_word(struct buf *out, const char *word)
 		escape(out, word, "\\'");
 		buf_printf(out, "'");
 	}
+}
+
+void append_json_string(struct buf *out, const char *text)
+{
+	autobuf struct buf printable = { 0 };
+
+	if (!text) {
+		buf_printf(out, "null");
+		return;
+	}
+	append_escaped(&printable, text);
+	buf_printf(out, "\"");
+	escape(out, printable.data ? printable.data : "", "\"\\");
+	buf_printf(out, "\"");
+}
+
+int print_result(const char *text, int status)
+{
+	int err = write_all(STDOUT_FILENO, text, strlen(text));
+
+	if (err == 0)
+		return status;
+
+	autofree char *message =
+		xasprintf("cannot write standard output: %s; send it elsewhere", strerror(-err));
+	complain(message);
+	return EXIT_RUNSBX_FAILED;
 }

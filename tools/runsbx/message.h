@@ -25,3 +25,9 @@ void append_escaped(struct buf *out, const char *text);
 
 /* Adds `word` so that a shell reads it back as one word. */
 void append_shell_word(struct buf *out, const char *word);
+
+/* Adds `text`, escaped as by append_escaped(), as a JSON string; or null for NULL. */
+void append_json_string(struct buf *out, const char *text);
+
+/* Writes `text` to standard output. Returns `status`, or complains and returns 125. */
+int print_result(const char *text, int status);

@@ -1,222 +1,12 @@
 #include "tools/runsbx/options.h"
 
-#include <strings.h>
-
+#include "tools/runsbx/flags.h"
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/values.h"
 
-struct flag {
-	const char *heading; /* in the help, for this row and those that follow */
-	const char *name;
-	char letter;
-	const char *help;
-
-	/* A flag with a value: its name in the help, what a good one is, and its setter. */
-	const char *value, *expects;
-	int (*set)(struct options *options, const char *value);
-	/* The value may hold a secret, so no message repeats it. */
-	bool sensitive;
-
-	/* A switch has no setter: it stores true, or what follows '=', in a bool of the options. */
-	size_t field;
-	bool inverted;
-};
-
-static int add_env(struct options *options, const char *value)
-{
-	if (value[0] == '=')
-		return -EINVAL;
-	strlist_add(&options->env, xstrdup(value));
-	return 0;
-}
-
-static int add_env_file(struct options *options, const char *value)
-{
-	strlist_add(&options->env_files, xstrdup(value));
-	return 0;
-}
-
-static int set_workdir(struct options *options, const char *value)
-{
-	options->workdir = value;
-	return 0;
-}
-
-static int set_user(struct options *options, const char *value)
-{
-	const char *colon = strchr(value, ':');
-
-	if (colon && (colon == value || !colon[1] || strchr(colon + 1, ':')))
-		return -EINVAL;
-	options->user = value;
-	return 0;
-}
-
-static int add_passed_fd(struct options *options, const char *value)
-{
-	int fd = parse_index(value);
-
-	if (fd < STANDARD_STREAMS)
-		return -EINVAL;
-	for (size_t i = 0; i < options->passed_fd_count; i++) {
-		if (options->passed_fds[i] == fd)
-			return 0;
-	}
-	if (options->passed_fd_count == MAX_PASSED_FDS)
-		return -E2BIG;
-	options->passed_fds[options->passed_fd_count++] = fd;
-	return 0;
-}
-
-static int set_timeout(struct options *options, const char *value)
-{
-	int err = parse_duration(value, &options->timeout_ns);
-
-	if (err < 0)
-		return err;
-	options->timeout_text = value;
-	/* Zero must not mean "for ever" to a script whose budget has run out. */
-	return options->timeout_ns > 0 ? 0 : -EINVAL;
-}
-
-static int set_report(struct options *options, const char *value)
-{
-	options->report = value;
-	return 0;
-}
-
-static int set_platform(struct options *options, const char *value)
-{
-	static const char *const names[] = {
-		[PLATFORM_AUTO] = "auto",
-		[PLATFORM_NOTIFY] = "notify",
-		[PLATFORM_PTRACE] = "ptrace",
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		if (strcasecmp(value, names[i]) == 0) {
-			options->config.platform = (enum platform_kind)i;
-			return 0;
-		}
-	}
-	return -EINVAL;
-}
-
-#define SETS(member) .field = offsetof(struct options, member)
-#define CLEARS(member) SETS(member), .inverted = true
-
-static const struct flag flags[] = {
-	{
-		.heading = "Process",
-		.name = "env",
-		.letter = 'e',
-		.value = "K[=V]",
-		.help = "set a variable; K alone passes your own value",
-		.expects = "NAME=VALUE or NAME",
-		.set = add_env,
-		.sensitive = true,
-	},
-	{
-		.name = "env-file",
-		.value = "FILE",
-		.help = "set the variables that FILE lists",
-		.expects = "a file",
-		.set = add_env_file,
-	},
-	{
-		.name = "workdir",
-		.letter = 'w',
-		.value = "DIR",
-		.help = "start in DIR (default: the current folder)",
-		.expects = "a folder",
-		.set = set_workdir,
-	},
-	{
-		.name = "user",
-		.value = "USER",
-		.help = "appear as NAME or UID[:GID] (default: yourself)",
-		.expects = "NAME or UID[:GID]",
-		.set = set_user,
-	},
-	{
-		.name = "stdin",
-		.help = "with =false, the command reads /dev/null",
-		CLEARS(detached[STDIN_FILENO]),
-	},
-	{
-		.name = "stdout",
-		.help = "with =false, the command's output is discarded",
-		CLEARS(detached[STDOUT_FILENO]),
-	},
-	{
-		.name = "stderr",
-		.help = "with =false, the command's errors are discarded",
-		CLEARS(detached[STDERR_FILENO]),
-	},
-	{
-		.name = "pass-fd",
-		.value = "N",
-		.help = "keep the pipe on descriptor N open in the command",
-		.expects = "a descriptor number from 3 up",
-		.set = add_passed_fd,
-	},
-	{
-		.heading = "Files",
-		.name = "read-only",
-		.help = "refuse writes to the file system",
-		SETS(config.read_only),
-	},
-	{
-		.name = "write",
-		.help = "keep writes in memory, then discard them (default)",
-		CLEARS(config.read_only),
-	},
-	{
-		.heading = "Limits",
-		.name = "timeout",
-		.value = "TIME",
-		.help = "end the sandbox after TIME: 90, 500ms, 1.5s, 10m, 2h",
-		.expects = "a time above zero, such as 90, 500ms, 1.5s, 10m or 2h",
-		.set = set_timeout,
-	},
-	{
-		.heading = "Record",
-		.name = "report",
-		.value = "FILE",
-		.help = "write how the run ended to FILE, as JSON",
-		.expects = "a file",
-		.set = set_report,
-	},
-	{
-		.name = "quiet",
-		.letter = 'q',
-		.help = "do not say which limit ended the command",
-		SETS(quiet),
-	},
-	{
-		.heading = "Other",
-		.name = "platform",
-		.value = "NAME",
-		.help = "catch syscalls by auto (default), notify or ptrace",
-		.expects = "auto, notify or ptrace",
-		.set = set_platform,
-	},
-	{
-		.name = "help",
-		.letter = 'h',
-		.help = "print this help",
-		SETS(help),
-	},
-	{
-		.name = "version",
-		.help = "print the version",
-		SETS(version),
-	},
-};
-
 static const struct flag *find_by_name(const char *name)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(flags); i++) {
+	for (size_t i = 0; i < flag_count; i++) {
 		if (streq(flags[i].name, name))
 			return &flags[i];
 	}
@@ -225,7 +15,7 @@ static const struct flag *find_by_name(const char *name)
 
 static const struct flag *find_by_letter(char letter)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(flags); i++) {
+	for (size_t i = 0; i < flag_count; i++) {
 		if (flags[i].letter == letter)
 			return &flags[i];
 	}
@@ -237,7 +27,7 @@ static const struct flag *find_nearest(const char *name)
 	const struct flag *nearest = flags;
 	size_t least = SIZE_MAX;
 
-	for (size_t i = 0; i < ARRAY_SIZE(flags); i++) {
+	for (size_t i = 0; i < flag_count; i++) {
 		size_t distance = edit_distance(name, flags[i].name);
 
 		/* An abbreviation is one mistake, however much it leaves out. */
@@ -336,11 +126,15 @@ void options_free(struct options *options)
 {
 	strlist_free(&options->env);
 	strlist_free(&options->env_files);
+	strlist_free(&options->hidden);
+	strlist_free(&options->shown);
+	strlist_free(&options->mounts);
+	strlist_free(&options->shares);
 }
 
 void options_describe(struct buf *help)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(flags); i++) {
+	for (size_t i = 0; i < flag_count; i++) {
 		const struct flag *flag = &flags[i];
 		autofree char *usage = xasprintf("%s %s", flag->name, flag->set ? flag->value : "");
 

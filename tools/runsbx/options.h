@@ -1,5 +1,5 @@
 /*
- * The flags. One table in options.c drives parsing and help: to add a flag, add a field here, and
+ * The flags. One table in flags.c drives parsing and help: to add a flag, add a field here, and
  * a setter and a row there.
  */
 #pragma once
@@ -14,9 +14,12 @@
 struct options {
 	struct sandbox_config config;
 	struct strlist env, env_files;
-	const char *workdir, *user, *report;
-	int64_t timeout_ns;       /* 0 for none */
-	const char *timeout_text; /* as it was typed */
+	struct strlist hidden, shown, mounts, shares;
+	const char *workdir, *user, *report, *cgroup;
+	int64_t timeout_ns;  /* 0 for none */
+	uint64_t max_output; /* 0 for none */
+	/* The value of each limit's flag as it was typed, or NULL. */
+	const char *limit_texts[LIMIT_OUTPUT + 1];
 	bool detached[STANDARD_STREAMS];
 	int passed_fds[MAX_PASSED_FDS];
 	size_t passed_fd_count;

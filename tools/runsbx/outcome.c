@@ -27,27 +27,38 @@ int outcome_exit_status(const struct outcome *outcome)
 	return WEXITSTATUS(outcome->command.wait_status);
 }
 
+static const struct {
+	const char *name, *flag, *event;
+} limit_words[] = {
+	[LIMIT_NONE] = { 0 },
+	[LIMIT_TIMEOUT] = { "timeout", "--timeout", "the time ran out" },
+	[LIMIT_CPU_TIME] = { "cpu-time", "--cpu-time", "the processor time ran out" },
+	[LIMIT_MEMORY] = { "memory", "--memory", "the memory limit was reached" },
+	[LIMIT_DISK] = { "disk", "--disk", "the disk limit was reached" },
+	[LIMIT_PIDS] = { "pids", "--pids", "the limit on processes and threads was reached" },
+	[LIMIT_OUTPUT] = { "output", "--max-output", "the output limit was reached" },
+};
+
 const char *outcome_limit(const struct outcome *outcome)
 {
-	static const char *const names[] = {
-		[LIMIT_NONE] = NULL,           [LIMIT_TIMEOUT] = "timeout",
-		[LIMIT_CPU_TIME] = "cpu-time", [LIMIT_MEMORY] = "memory",
-		[LIMIT_DISK] = "disk",         [LIMIT_PIDS] = "pids",
-		[LIMIT_OUTPUT] = "output",
-	};
-
-	return names[outcome->command.limit];
+	return limit_words[outcome->command.limit].name;
 }
 
-void outcome_explain_limit(const struct outcome *outcome, const char *timeout, struct buf *why)
+void outcome_explain_limit(const struct outcome *outcome, const char *typed,
+			   const struct limits *limits, struct buf *why)
 {
-	if (outcome->command.limit == LIMIT_TIMEOUT && timeout)
-		buf_printf(why,
-			   "the time ran out (--timeout %s); raise it to let the command finish",
-			   timeout);
-	else
-		buf_printf(why, "the command was ended at the sandbox's %s limit; have it use less",
-			   outcome_limit(outcome));
+	const enum limit_kind limit = outcome->command.limit;
+
+	buf_printf(why, "%s (%s", limit_words[limit].event, limit_words[limit].flag);
+	if (typed)
+		buf_printf(why, " %s", typed);
+	else if (limit == LIMIT_MEMORY)
+		buf_printf(why, " %" PRIu64 "M, the default", limits->memory_bytes >> 20);
+	else if (limit == LIMIT_DISK)
+		buf_printf(why, " %" PRIu64 "M, the default", limits->disk_bytes >> 20);
+	else if (limit == LIMIT_PIDS)
+		buf_printf(why, " %" PRIu32 ", the default", limits->pids);
+	buf_printf(why, "); raise it to let the command finish");
 }
 
 static int cannot_write(const char *path, int err, struct buf *why)
@@ -92,20 +103,8 @@ static void put_number(struct buf *json, const char *key, bool known, uint64_t v
 
 static void put_string(struct buf *json, const char *key, const char *value)
 {
-	autobuf struct buf printable = { 0 };
-
-	if (!value) {
-		buf_printf(json, ", \"%s\": null", key);
-		return;
-	}
-	append_escaped(&printable, value);
-	buf_printf(json, ", \"%s\": \"", key);
-	for (size_t i = 0; i < printable.length; i++) {
-		char c = printable.data[i];
-
-		buf_printf(json, "%s%c", c == '"' || c == '\\' ? "\\" : "", c);
-	}
-	buf_printf(json, "\"");
+	buf_printf(json, ", \"%s\": ", key);
+	append_json_string(json, value);
 }
 
 int report_write(int fd, const char *path, const struct outcome *outcome, struct buf *why)

@@ -26,8 +26,9 @@ int outcome_exit_status(const struct outcome *outcome);
 /* The limit that ended the run, named as in the report, or NULL. */
 const char *outcome_limit(const struct outcome *outcome);
 
-/* Says that this limit was reached. `timeout` is the value of --timeout as typed, or NULL. */
-void outcome_explain_limit(const struct outcome *outcome, const char *timeout, struct buf *why);
+/* Says that this limit was reached. `typed` is its flag's value; NULL for the one in `limits`. */
+void outcome_explain_limit(const struct outcome *outcome, const char *typed,
+			   const struct limits *limits, struct buf *why);
 
 /* Opens the destination of --report, and empties it. Returns a descriptor. */
 int report_open(const char *path, struct buf *why);

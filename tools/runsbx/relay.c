@@ -79,6 +79,15 @@ ssize_t relay_fill(struct relay *relay, size_t most)
 	return got;
 }
 
+void relay_charge(struct relay *relay, struct allowance *allowance)
+{
+	if (relay->end - relay->start > allowance->left) {
+		relay->end = relay->start + allowance->left;
+		allowance->exceeded = true;
+	}
+	allowance->left -= relay->end - relay->start;
+}
+
 int relay_flush(struct relay *relay)
 {
 	if (relay_is_empty(relay))

@@ -23,6 +23,12 @@ struct port {
 	enum port_kind kind;
 };
 
+/* How much more some relays may carry between them. */
+struct allowance {
+	uint64_t left;
+	bool exceeded;
+};
+
 /* Owns its buffer, but neither descriptor. */
 struct relay {
 	struct port from, to;
@@ -42,6 +48,9 @@ static inline bool relay_is_empty(const struct relay *relay)
 
 /* Reads once, adding at most `most` bytes. Returns their count, 0 at the end, or -EAGAIN. */
 ssize_t relay_fill(struct relay *relay, size_t most);
+
+/* Counts the bytes that wait, once after each fill, and drops those beyond the allowance. */
+void relay_charge(struct relay *relay, struct allowance *allowance);
 
 /* Writes once. Returns 0, also where bytes remain, unless the destination has failed. */
 int relay_flush(struct relay *relay);

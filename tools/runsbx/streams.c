@@ -147,7 +147,9 @@ static bool is_usable(int number, const struct source *source)
 static int open_terminal(struct streams *streams, const struct source *sources,
 			 const bool *detached, unsigned int *device)
 {
-	struct terminal_use use = { .keyboard = -1, .screen = -1 };
+	struct terminal_use use = { .keyboard = -1,
+				    .screen = -1,
+				    .allowance = &streams->allowance };
 
 	for (int number = 0; number < STANDARD_STREAMS; number++) {
 		const struct source *source = &sources[number];
@@ -174,12 +176,13 @@ static int give_standard(struct streams *streams, int number, const struct sourc
 			 unsigned int terminal)
 {
 	const struct source *source = &sources[number];
+	const bool counted = streams->counted && number != STDIN_FILENO;
 
 	/* What is closed, or open the wrong way round, gives the guest EBADF, as it would outside.
 	 */
 	if (!source->open || !(source->readable || source->writable))
 		return 0;
-	if (S_ISFIFO(source->stat.st_mode) || is_null_device(&source->stat))
+	if (!counted && (S_ISFIFO(source->stat.st_mode) || is_null_device(&source->stat)))
 		give(streams, number, number);
 	else if (!is_usable(number, source))
 		return 0;
@@ -226,6 +229,8 @@ int streams_open(struct streams *streams, const struct options *options, struct 
 	int err = 0;
 
 	*streams = (struct streams){ .terminal_number = -1, .null_fd = -1, .reopened_input = -1 };
+	streams->counted = options->max_output > 0;
+	streams->allowance.left = streams->counted ? options->max_output : UINT64_MAX;
 	for (int number = 0; number < STANDARD_STREAMS; number++) {
 		streams->piped[number].our_end = streams->piped[number].guest_end = -1;
 		inspect(number, &sources[number]);
@@ -287,6 +292,8 @@ static bool pump(struct streams *streams, int number)
 			stop(streams, number, (int)got);
 			return true;
 		}
+		if (number != STDIN_FILENO)
+			relay_charge(relay, &streams->allowance);
 	}
 
 	int err = relay_flush(relay);

@@ -25,6 +25,9 @@ struct streams {
 
 	struct terminal *terminal; /* NULL for none */
 	struct piped_stream piped[STANDARD_STREAMS];
+	/* For output and error together. If `counted`, neither goes past the relays. */
+	struct allowance allowance;
+	bool counted;
 	int null_fd;
 	int reopened_input; /* a read-only view of a writable standard input, or -1 */
 };

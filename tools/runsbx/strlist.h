@@ -12,3 +12,4 @@ struct strlist {
 void strlist_add(struct strlist *list, char *item);
 
 void strlist_free(struct strlist *list);
+#define autolist __attribute__((cleanup(strlist_free)))

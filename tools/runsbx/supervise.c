@@ -11,9 +11,11 @@ struct supervisor {
 	struct child *sentry;
 	struct streams *streams;
 	const struct signals *signals;
+	const struct cgroup *cgroup;
 	struct outcome *outcome;
 	uint64_t forwarded;
-	bool timed_out;
+	/* The first limit that runsbx itself has seen reached. */
+	enum limit_kind limit;
 };
 
 static bool is_running(const struct supervisor *supervisor)
@@ -122,17 +124,25 @@ static int poll_until(struct pollfd *slots, size_t count, int64_t deadline)
 	return ready == -EINTR ? 0 : ready;
 }
 
+static void note_limit(struct supervisor *supervisor, enum limit_kind limit)
+{
+	if (supervisor->limit == LIMIT_NONE)
+		supervisor->limit = limit;
+}
+
 /* Waits once, and serves the streams and a signal. Returns 1 if the sentry has spoken. */
 static int serve(struct supervisor *supervisor, int64_t deadline)
 {
 	enum {
 		SLOT_SENTRY,
 		SLOT_SIGNALS,
+		SLOT_CGROUP,
 		SLOT_STREAMS
 	};
 	struct pollfd slots[SLOT_STREAMS + STREAMS_SLOTS] = {
 		[SLOT_SENTRY] = { .fd = supervisor->sentry->socket, .events = POLLIN },
 		[SLOT_SIGNALS] = { .fd = supervisor->signals->fd, .events = POLLIN },
+		[SLOT_CGROUP] = { .fd = supervisor->cgroup->pids_events, .events = POLLPRI },
 	};
 	const int64_t patience = streams_watch(supervisor->streams, slots + SLOT_STREAMS);
 	struct signalfd_siginfo info;
@@ -144,6 +154,10 @@ static int serve(struct supervisor *supervisor, int64_t deadline)
 	if (err < 0)
 		return err;
 	streams_step(supervisor->streams, slots + SLOT_STREAMS);
+	if (supervisor->streams->allowance.exceeded)
+		note_limit(supervisor, LIMIT_OUTPUT);
+	if (slots[SLOT_CGROUP].revents)
+		note_limit(supervisor, cgroup_limit_reached(supervisor->cgroup));
 	if (slots[SLOT_SIGNALS].revents && signals_next(supervisor->signals, &info))
 		handle_signal(supervisor, &info);
 	return slots[SLOT_SENTRY].revents != 0;
@@ -153,7 +167,7 @@ static int serve(struct supervisor *supervisor, int64_t deadline)
 static int await_answer(struct supervisor *supervisor, int64_t deadline,
 			struct control_message *answer)
 {
-	for (;;) {
+	for (bool killed = false;;) {
 		int err = serve(supervisor, deadline);
 
 		if (err < 0)
@@ -161,11 +175,14 @@ static int await_answer(struct supervisor *supervisor, int64_t deadline,
 		err = err ? control_receive(supervisor->sentry->socket, answer) : -EAGAIN;
 		if (err != -EAGAIN)
 			return err;
-		if (monotonic_ns() < deadline)
+		if (monotonic_ns() >= deadline) {
+			if (killed)
+				return -ETIMEDOUT;
+			note_limit(supervisor, LIMIT_TIMEOUT);
+		}
+		if (killed || supervisor->limit == LIMIT_NONE)
 			continue;
-		if (supervisor->timed_out)
-			return -ETIMEDOUT;
-		supervisor->timed_out = true;
+		killed = true;
 		tell(supervisor, CONTROL_KILL, NULL);
 		deadline = monotonic_ns() + GRACE_NS;
 	}
@@ -230,8 +247,11 @@ static void attend_sentry(struct supervisor *supervisor, int64_t deadline)
 	control_message_reset(&answer);
 
 	int status = child_finish(supervisor->sentry, err == 0 || err == -EPIPE ? GRACE_NS : 0);
-	if (supervisor->timed_out && !outcome->failure)
-		outcome->command.limit = LIMIT_TIMEOUT;
+	/* At a cgroup's memory limit the kernel kills the sentry too, so it cannot say. */
+	if (outcome->command.limit == LIMIT_NONE)
+		note_limit(supervisor, cgroup_limit_reached(supervisor->cgroup));
+	if (supervisor->limit != LIMIT_NONE && !outcome->failure)
+		outcome->command.limit = supervisor->limit;
 	else if (err < 0)
 		blame_sentry(outcome, err, status);
 }
@@ -241,7 +261,8 @@ static bool is_hurried(const struct supervisor *supervisor)
 {
 	const int signal = outcome_signal(supervisor->outcome);
 
-	return supervisor->timed_out || (signal && (supervisor->forwarded & signal_bit(signal)));
+	return supervisor->limit == LIMIT_TIMEOUT ||
+	       (signal && (supervisor->forwarded & signal_bit(signal)));
 }
 
 /* What is left is no more than the pipes hold, so a destination that keeps taking is waited for. */
@@ -264,17 +285,21 @@ static void deliver_output(struct supervisor *supervisor, int64_t deadline)
 }
 
 void supervise(struct child *sentry, struct streams *streams, const struct signals *signals,
-	       int64_t deadline, struct outcome *outcome)
+	       const struct cgroup *cgroup, int64_t deadline, struct outcome *outcome)
 {
 	struct supervisor supervisor = {
 		.sentry = sentry,
 		.streams = streams,
 		.signals = signals,
+		.cgroup = cgroup,
 		.outcome = outcome,
 	};
 
 	attend_sentry(&supervisor, deadline);
 	deliver_output(&supervisor, deadline);
+	/* A command can end before its last bytes have been counted. */
+	if (!outcome->failure && !outcome_limit(outcome) && streams->allowance.exceeded)
+		outcome->command.limit = LIMIT_OUTPUT;
 	if (!outcome->failure && !outcome_limit(outcome) &&
 	    streams_check(streams, &outcome->why) < 0)
 		outcome->failure = EXIT_RUNSBX_FAILED;

@@ -1,6 +1,7 @@
-/* The event loop that attends a running command: its signals, its streams and its time. */
+/* The event loop that attends a running command: its signals, its streams and its limits. */
 #pragma once
 
+#include "tools/runsbx/cgroup.h"
 #include "tools/runsbx/child.h"
 #include "tools/runsbx/outcome.h"
 #include "tools/runsbx/signals.h"
@@ -16,4 +17,4 @@
  * has been delivered. `deadline` is on the clock of monotonic_ns(), or NEVER.
  */
 void supervise(struct child *sentry, struct streams *streams, const struct signals *signals,
-	       int64_t deadline, struct outcome *outcome);
+	       const struct cgroup *cgroup, int64_t deadline, struct outcome *outcome);

@@ -20,6 +20,7 @@ enum keyboard_state {
 struct terminal {
 	struct pty pty;
 	struct relay keys, output;
+	struct allowance *allowance;
 	int fd;         /* the caller's terminal, for its modes and size */
 	int own_screen; /* opened here if no stream can be written, else -1 */
 	bool is_stdin, exclusive;
@@ -90,6 +91,7 @@ int terminal_open(const struct terminal_use *use, struct terminal **opened)
 	terminal->pty = pty;
 	terminal->keys = relay_between(keyboard, master);
 	terminal->output = relay_between(master, screen);
+	terminal->allowance = use->allowance;
 	terminal->fd = fd;
 	terminal->own_screen = take_fd(&own_screen);
 	terminal->is_stdin = use->is_stdin;
@@ -324,6 +326,7 @@ static int relay_output(struct terminal *terminal)
 			return got == -EAGAIN ? -EAGAIN : -EIO;
 		drop_second_echo(terminal);
 		drop_second_return(terminal);
+		relay_charge(&terminal->output, terminal->allowance);
 	}
 	return relay_flush(&terminal->output);
 }

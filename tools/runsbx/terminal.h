@@ -20,6 +20,7 @@ struct terminal_use {
 	/* Descriptors of the caller's terminal that can be read, and written, or -1. */
 	int keyboard, screen;
 	bool is_stdin, is_stdout;
+	struct allowance *allowance; /* for what is shown; it outlives the terminal */
 };
 
 struct terminal;

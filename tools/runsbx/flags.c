@@ -1,0 +1,382 @@
+#include "tools/runsbx/flags.h"
+
+#include <strings.h>
+
+#include "tools/runsbx/values.h"
+
+static int add_env(struct options *options, const char *value)
+{
+	if (value[0] == '=')
+		return -EINVAL;
+	strlist_add(&options->env, xstrdup(value));
+	return 0;
+}
+
+static int add_env_file(struct options *options, const char *value)
+{
+	strlist_add(&options->env_files, xstrdup(value));
+	return 0;
+}
+
+static int set_workdir(struct options *options, const char *value)
+{
+	options->workdir = value;
+	return 0;
+}
+
+static int set_user(struct options *options, const char *value)
+{
+	const char *colon = strchr(value, ':');
+
+	if (colon && (colon == value || !colon[1] || strchr(colon + 1, ':')))
+		return -EINVAL;
+	options->user = value;
+	return 0;
+}
+
+static int add_passed_fd(struct options *options, const char *value)
+{
+	int fd = parse_index(value);
+
+	if (fd < STANDARD_STREAMS)
+		return -EINVAL;
+	for (size_t i = 0; i < options->passed_fd_count; i++) {
+		if (options->passed_fds[i] == fd)
+			return 0;
+	}
+	if (options->passed_fd_count == MAX_PASSED_FDS)
+		return -E2BIG;
+	options->passed_fds[options->passed_fd_count++] = fd;
+	return 0;
+}
+
+static int add_hidden(struct options *options, const char *value)
+{
+	strlist_add(&options->hidden, xstrdup(value));
+	return 0;
+}
+
+static int add_shown(struct options *options, const char *value)
+{
+	strlist_add(&options->shown, xstrdup(value));
+	return 0;
+}
+
+static int add_mount(struct options *options, const char *value)
+{
+	strlist_add(&options->mounts, xstrdup(value));
+	return 0;
+}
+
+static int add_share(struct options *options, const char *value)
+{
+	strlist_add(&options->shares, xstrdup(value));
+	return 0;
+}
+
+static int set_view(struct options *options, const char *value)
+{
+	options->config.project_view = strcasecmp(value, "project") == 0;
+	return options->config.project_view || strcasecmp(value, "host") == 0 ? 0 : -EINVAL;
+}
+
+/* No limit takes zero: it must not mean "none" to a script whose budget has run out. */
+static int read_time_limit(const char *value, int64_t *ns)
+{
+	int err = parse_duration(value, ns);
+
+	return err == 0 && *ns == 0 ? -EINVAL : err;
+}
+
+static int read_size_limit(const char *value, uint64_t *bytes)
+{
+	int err = parse_size(value, bytes);
+
+	return err == 0 && *bytes == 0 ? -EINVAL : err;
+}
+
+static int read_count_limit(const char *value, uint32_t *count)
+{
+	int number = parse_index(value);
+
+	if (number <= 0)
+		return -EINVAL;
+	*count = (uint32_t)number;
+	return 0;
+}
+
+static int set_timeout(struct options *options, const char *value)
+{
+	options->limit_texts[LIMIT_TIMEOUT] = value;
+	return read_time_limit(value, &options->timeout_ns);
+}
+
+static int set_cpu_time(struct options *options, const char *value)
+{
+	int64_t ns = 0;
+	int err = read_time_limit(value, &ns);
+
+	options->limit_texts[LIMIT_CPU_TIME] = value;
+	options->config.limits.cpu_time_ms = (uint64_t)((ns + NS_PER_MS - 1) / NS_PER_MS);
+	return err;
+}
+
+static int set_cpus(struct options *options, const char *value)
+{
+	return read_count_limit(value, &options->config.limits.cpus);
+}
+
+static int set_memory(struct options *options, const char *value)
+{
+	options->limit_texts[LIMIT_MEMORY] = value;
+	return read_size_limit(value, &options->config.limits.memory_bytes);
+}
+
+static int set_disk(struct options *options, const char *value)
+{
+	options->limit_texts[LIMIT_DISK] = value;
+	return read_size_limit(value, &options->config.limits.disk_bytes);
+}
+
+static int set_pids(struct options *options, const char *value)
+{
+	options->limit_texts[LIMIT_PIDS] = value;
+	return read_count_limit(value, &options->config.limits.pids);
+}
+
+static int set_max_output(struct options *options, const char *value)
+{
+	options->limit_texts[LIMIT_OUTPUT] = value;
+	return read_size_limit(value, &options->max_output);
+}
+
+static int set_cgroup(struct options *options, const char *value)
+{
+	options->cgroup = value;
+	return 0;
+}
+
+static int set_report(struct options *options, const char *value)
+{
+	options->report = value;
+	return 0;
+}
+
+static int set_platform(struct options *options, const char *value)
+{
+	static const char *const names[] = {
+		[PLATFORM_AUTO] = "auto",
+		[PLATFORM_NOTIFY] = "notify",
+		[PLATFORM_PTRACE] = "ptrace",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		if (strcasecmp(value, names[i]) == 0) {
+			options->config.platform = (enum platform_kind)i;
+			return 0;
+		}
+	}
+	return -EINVAL;
+}
+
+#define A_TIME "a time above zero, such as 90, 500ms, 1.5s, 10m or 2h"
+#define A_SIZE "a size above zero, such as 4096, 512M or 1.5G"
+#define A_COUNT "a whole number above zero"
+
+#define SETS(member) .field = offsetof(struct options, member)
+#define CLEARS(member) SETS(member), .inverted = true
+
+const struct flag flags[] = {
+	{
+		.heading = "Process",
+		.name = "env",
+		.letter = 'e',
+		.value = "K[=V]",
+		.help = "set a variable; K alone passes your own value",
+		.expects = "NAME=VALUE or NAME",
+		.set = add_env,
+		.sensitive = true,
+	},
+	{
+		.name = "env-file",
+		.value = "FILE",
+		.help = "set the variables that FILE lists",
+		.expects = "a file",
+		.set = add_env_file,
+	},
+	{
+		.name = "workdir",
+		.letter = 'w',
+		.value = "DIR",
+		.help = "start in DIR (default: the current folder)",
+		.expects = "a folder",
+		.set = set_workdir,
+	},
+	{
+		.name = "user",
+		.value = "USER",
+		.help = "appear as NAME or UID[:GID] (default: yourself)",
+		.expects = "NAME or UID[:GID]",
+		.set = set_user,
+	},
+	{
+		.name = "stdin",
+		.help = "with =false, the command reads /dev/null",
+		CLEARS(detached[STDIN_FILENO]),
+	},
+	{
+		.name = "stdout",
+		.help = "with =false, the command's output is discarded",
+		CLEARS(detached[STDOUT_FILENO]),
+	},
+	{
+		.name = "stderr",
+		.help = "with =false, the command's errors are discarded",
+		CLEARS(detached[STDERR_FILENO]),
+	},
+	{
+		.name = "pass-fd",
+		.value = "N",
+		.help = "keep the pipe on descriptor N open in the command",
+		.expects = "a descriptor number from 3 up",
+		.set = add_passed_fd,
+	},
+	{
+		.heading = "Files",
+		.name = "read-only",
+		.help = "refuse writes to the file system",
+		SETS(config.read_only),
+	},
+	{
+		.name = "write",
+		.help = "keep writes in memory, then discard them (default)",
+		CLEARS(config.read_only),
+	},
+	{
+		.name = "view",
+		.value = "NAME",
+		.help = "host (default), or project: system, tools and this folder",
+		.expects = "host or project",
+		.set = set_view,
+	},
+	{
+		.name = "hide",
+		.value = "GLOB",
+		.help = "hide what matches; a bare name matches at any depth",
+		.expects = "a path or a pattern",
+		.set = add_hidden,
+	},
+	{
+		.name = "show",
+		.value = "PATH",
+		.help = "show what is hidden by default or by the view",
+		.expects = "a path",
+		.set = add_shown,
+	},
+	{
+		.name = "share",
+		.value = "PATH",
+		.help = "let the command change this host folder or file",
+		.expects = "a folder or a file",
+		.set = add_share,
+	},
+	{
+		.name = "mount",
+		.value = "SPEC",
+		.help = "type=bind,source=S,destination=D[,readonly]",
+		.expects = "type=bind,source=S,destination=D[,readonly]",
+		.set = add_mount,
+	},
+	{
+		.heading = "Limits",
+		.name = "timeout",
+		.value = "TIME",
+		.help = "end the sandbox after TIME: 90, 500ms, 1.5s, 10m, 2h",
+		.expects = A_TIME,
+		.set = set_timeout,
+	},
+	{
+		.name = "cpu-time",
+		.value = "TIME",
+		.help = "end it after TIME on the processors, in all",
+		.expects = A_TIME,
+		.set = set_cpu_time,
+	},
+	{
+		.name = "cpus",
+		.value = "N",
+		.help = "run on at most N processors",
+		.expects = A_COUNT,
+		.set = set_cpus,
+	},
+	{
+		.name = "memory",
+		.value = "SIZE",
+		.help = "end it at SIZE of memory: 512M, 2G (default: 90%)",
+		.expects = A_SIZE,
+		.set = set_memory,
+	},
+	{
+		.name = "disk",
+		.value = "SIZE",
+		.help = "end it at SIZE of written files (default: 50% of memory)",
+		.expects = A_SIZE,
+		.set = set_disk,
+	},
+	{
+		.name = "pids",
+		.value = "N",
+		.help = "end it above N processes and threads (default: 8192)",
+		.expects = A_COUNT,
+		.set = set_pids,
+	},
+	{
+		.name = "max-output",
+		.value = "SIZE",
+		.help = "end it after SIZE of output and errors",
+		.expects = A_SIZE,
+		.set = set_max_output,
+	},
+	{
+		.name = "cgroup",
+		.value = "DIR",
+		.help = "enforce limits in a new child of this cgroup v2",
+		.expects = "a delegated cgroup v2 folder",
+		.set = set_cgroup,
+	},
+	{
+		.heading = "Record",
+		.name = "report",
+		.value = "FILE",
+		.help = "write how the run ended to FILE, as JSON",
+		.expects = "a file",
+		.set = set_report,
+	},
+	{
+		.name = "quiet",
+		.letter = 'q',
+		.help = "do not say which limit ended the command",
+		SETS(quiet),
+	},
+	{
+		.heading = "Other",
+		.name = "platform",
+		.value = "NAME",
+		.help = "catch syscalls by auto (default), notify or ptrace",
+		.expects = "auto, notify or ptrace",
+		.set = set_platform,
+	},
+	{
+		.name = "help",
+		.letter = 'h',
+		.help = "print this help",
+		SETS(help),
+	},
+	{
+		.name = "version",
+		.help = "print the version",
+		SETS(version),
+	},
+};
+
+const size_t flag_count = ARRAY_SIZE(flags);

@@ -1,0 +1,24 @@
+/* The table of flags, which drives parsing and help. */
+#pragma once
+
+#include "tools/runsbx/options.h"
+
+struct flag {
+	const char *heading; /* in the help, for this row and those that follow */
+	const char *name;
+	char letter;
+	const char *help;
+
+	/* A flag with a value: its name in the help, what a good one is, and its setter. */
+	const char *value, *expects;
+	int (*set)(struct options *options, const char *value);
+	/* The value may hold a secret, so no message repeats it. */
+	bool sensitive;
+
+	/* A switch has no setter: it stores true, or what follows '=', in a bool of the options. */
+	size_t field;
+	bool inverted;
+};
+
+extern const struct flag flags[];
+extern const size_t flag_count;

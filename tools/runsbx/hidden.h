@@ -1,0 +1,7 @@
+/* What is hidden without a flag: well-known credentials, and runsbx's own state. */
+#pragma once
+
+#include "tools/runsbx/rules.h"
+
+/* Adds those rules, for the caller's environment. No file that they name is opened. */
+void hidden_add_defaults(struct rule_set *set);

@@ -1,0 +1,35 @@
+/* Host paths, as users write them and as the kernel finds them. Results come from malloc(). */
+#pragma once
+
+#include "platform/buf.h"
+#include "tools/runsbx/strlist.h"
+
+/* FOLDER/NAME, with one slash between them; `folder` alone if `name` is empty. */
+char *path_join(const char *folder, const char *name);
+
+/* Drops empty components, "." and "NAME/.." from an absolute path, without a look at the host. */
+char *path_normalise(const char *path);
+
+/* Whether `path` is `folder` or lies below it. Both are normalised. */
+bool path_is_within(const char *path, const char *folder);
+
+/* The caller's $HOME, or NULL unless that is an absolute path. */
+const char *home_folder(void);
+
+/*
+ * Finds the folder that a typed path starts from: the root, the home folder for "~" and "~/", or
+ * else the current one. Leaves `*typed` at the rest. `what` names the flag in a message.
+ */
+int path_find_start(const char **typed, const char *what, char **start, struct buf *why);
+
+/* That folder joined to the rest. It is not normalised, since ".." may follow a symlink. */
+int path_make_absolute(const char *typed, const char *what, char **absolute, struct buf *why);
+
+/*
+ * Adds the normalised paths that an absolute `path` goes by while its symlinks are replaced one
+ * after the other. Returns the last, which has none. What does not exist stays as it is spelled.
+ */
+const char *path_spellings(const char *path, struct strlist *spellings);
+
+/* False if no component of `path` is a symlink. One look-up, which opens nothing for reading. */
+bool path_may_have_symlink(int folder, const char *path);

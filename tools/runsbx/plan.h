@@ -1,0 +1,24 @@
+/* The sandbox that the flags describe, worked out against this host. */
+#pragma once
+
+#include "tools/runsbx/environment.h"
+#include "tools/runsbx/mounts.h"
+
+#define DEFAULT_MEMORY_PERCENT 90
+#define DEFAULT_DISK_PERCENT 50
+#define DEFAULT_PIDS 8192
+
+struct plan {
+	struct sandbox_config config; /* points into the rest */
+	struct environment environment;
+	char *workdir; /* absolute */
+	struct rule_set rules;
+	struct mount_set mounts;
+};
+
+/* Zero `plan` first, and free it whatever the result. */
+int plan_build(struct plan *plan, const struct options *options, struct buf *why);
+void plan_free(struct plan *plan);
+
+/* Sends CONTROL_CONFIGURE. */
+int plan_send(const struct plan *plan, int socket);
