@@ -367,6 +367,11 @@ const struct flag flags[] = {
 		.set = set_platform,
 	},
 	{
+		.name = "json",
+		.help = "with doctor, print one JSON object",
+		SETS(json),
+	},
+	{
 		.name = "help",
 		.letter = 'h',
 		.help = "print this help",

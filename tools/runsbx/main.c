@@ -7,11 +7,16 @@
 struct verb {
 	const char *name, *usage, *help;
 	int (*run)(const struct options *options);
+	bool has_json;
 };
 
 /* The first is meant where none is named. */
 static const struct verb verbs[] = {
-	{ "do", "[FLAGS] [--] CMD...", "run CMD in a new sandbox, then discard it", verb_do },
+	{ "do", "[FLAGS] [--] CMD...", "run CMD in a new sandbox, then discard it", verb_do,
+	  false },
+	{ "explain", "[FLAGS] path PATH", "say whether a command would see PATH, and why",
+	  verb_explain, false },
+	{ "doctor", "[--json]", "check what this host offers a sandbox", verb_doctor, true },
 };
 
 static const struct verb *find_verb(const char *name)
@@ -95,5 +100,10 @@ int main(int argc, char **argv)
 		return print_result("runsbx " RUNSBX_VERSION "\n", EXIT_SUCCESS);
 	if (!verb && !options.separated && *options.operands)
 		return refuse_unseparated(argv, options.operands);
-	return (verb ? verb : verbs)->run(&options);
+	verb = verb ? verb : verbs;
+	if (options.json && !verb->has_json) {
+		buf_printf(&why, "%s has no --json; leave it out", verb->name);
+		return refuse(&why);
+	}
+	return verb->run(&options);
 }

@@ -23,7 +23,7 @@ struct options {
 	bool detached[STANDARD_STREAMS];
 	int passed_fds[MAX_PASSED_FDS];
 	size_t passed_fd_count;
-	bool quiet, help, version;
+	bool quiet, json, help, version;
 
 	/* The words after the flags, ended by NULL, and whether "--" came before them. */
 	char *const *operands;
