@@ -363,6 +363,11 @@ int socket_tcp_state(const struct socket *socket)
 	}
 }
 
+bool sockets_are_scarce(void)
+{
+	return socket_count > MAX_SOCKETS / 4 * 3;
+}
+
 const struct list *socket_list(void)
 {
 	return &sockets;

@@ -153,6 +153,9 @@ int socket_tcp_state(const struct socket *socket);
 /* Every socket, including closed connections that no census has noticed yet. */
 const struct list *socket_list(void);
 
+/* Whether the limit is so near that a census should come early, to free the closed ones. */
+bool sockets_are_scarce(void);
+
 /* The rest is for net/ alone. */
 
 /* A socket without a wire, which stands for the host socket `end`. No guest holds it yet. */

@@ -8,8 +8,24 @@
 #include "platform/x86_64/stub_abi.h"
 #include "sentry/handlers.h"
 
+/* Closed connections count until a census. These extra ones take a fifth of the time at most. */
+static void reclaim_sockets(void)
+{
+	static int64_t not_before;
+
+	if (!sockets_are_scarce() || monotonic_ns() < not_before)
+		return;
+
+	int64_t start = monotonic_ns();
+
+	task_census();
+	not_before = start + 5 * (monotonic_ns() - start);
+}
+
 long sys_socket(struct task *task, const struct syscall *call)
 {
+	reclaim_sockets();
+
 	int type = int_arg(call, 1);
 	int fd = socket_open(&task->actor, int_arg(call, 0), type, int_arg(call, 2));
 
@@ -71,6 +87,8 @@ long sys_socketpair(struct task *task, const struct syscall *call)
 {
 	int type = int_arg(call, 1);
 	int ends[2] = { -1, -1 };
+
+	reclaim_sockets();
 
 	/* A bad address is best found before the guest has descriptors that it cannot learn of. */
 	int err = task_write(task, call->arg[3], ends, sizeof(ends));

@@ -38,7 +38,7 @@ long sys_getsockopt(struct task *task, const struct syscall *call)
 {
 	struct option_request request = { .level = int_arg(call, 1), .name = int_arg(call, 2) };
 	autosocket struct socket *socket = NULL;
-	int length;
+	int length = 0;
 	int result = task_socket(task, &socket);
 
 	if (result == 0)

@@ -86,14 +86,17 @@ static int take_cred(const struct task *task, struct outgoing *message,
 
 static int take_byte(int *out, const struct control_part *part)
 {
+	int value;
+
 	/* Only IP_TOS may be given as a byte. */
 	if (part->size == 1 && part->level == SOL_IP && part->type == IP_TOS)
-		*out = *(const uint8_t *)part->data;
-	else if (part->size == sizeof(*out))
-		memcpy(out, part->data, sizeof(*out));
+		value = *(const uint8_t *)part->data;
+	else if (part->size == sizeof(value))
+		memcpy(&value, part->data, sizeof(value));
 	else
 		return -EINVAL;
-	return *out < -1 || *out > UINT8_MAX ? -EINVAL : 0;
+	*out = value;
+	return value >= -1 && value <= UINT8_MAX ? 0 : -EINVAL;
 }
 
 static int take_source(struct outgoing *message, const struct control_part *part)
