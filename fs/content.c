@@ -216,3 +216,14 @@ int content_stat(const struct content *content, struct stat *st)
 		return check(fstat(content->fd, st));
 	return check(fstatat(procfs_fd(), parked_path(path, content), st, 0));
 }
+
+const char *content_path(const struct content *content, char path[CONTENT_PATH_SIZE])
+{
+	char parked[PATH_SIZE];
+
+	if (content->vault)
+		format_into(path, CONTENT_PATH_SIZE, "/proc/%s", parked_path(parked, content));
+	else
+		format_into(path, CONTENT_PATH_SIZE, "/proc/self/fd/%d", content->fd);
+	return path;
+}

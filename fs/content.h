@@ -10,6 +10,8 @@
 
 #include <sys/stat.h>
 
+#define CONTENT_PATH_SIZE 64
+
 struct content;
 
 /* Sizes the tables from the sentry's RLIMIT_NOFILE. */
@@ -25,3 +27,6 @@ void content_free(struct content *content); /* takes NULL */
 /* A new open file, with an offset of its own. */
 int content_open(const struct content *content, int flags);
 int content_stat(const struct content *content, struct stat *st);
+
+/* Fills and returns `path`, which leads to the memfd until another content is made or freed. */
+const char *content_path(const struct content *content, char path[CONTENT_PATH_SIZE]);

@@ -2,6 +2,7 @@
 
 #include "fs/content.h"
 #include "fs/fifo.h"
+#include "fs/inotify_tap.h"
 #include "fs/xattr.h"
 
 #include <sys/inotify.h>
@@ -36,6 +37,7 @@ static void node_free(struct node *node)
 		node->ops->destroy(node);
 	xattr_clear(node);
 	fifo_free(node->fifo);
+	tap_free(node->tap);
 	content_free(node->lock_file);
 	free(node->name);
 	free(node);

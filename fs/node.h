@@ -140,6 +140,12 @@ struct node_ops {
 	/* Whether the guest must not learn of `name`, which the host may have in `dir`. */
 	bool (*hides)(struct node *dir, const char *name);
 
+	/* The memfd of a file, if the sentry has it and a guest may have it open. Else NULL. */
+	const struct content *(*open_content)(struct node *node);
+	/* Visits at least those nodes in a folder that are in use. */
+	void (*visit_children)(struct node *dir, void (*visit)(struct node *child, void *context),
+			       void *context);
+
 	/* An unlinked node is left only in guests' descriptors, which keep its contents alive. */
 	void (*idle)(struct node *node);
 	/* The node was just found behind the actor's descriptor `fd`, whose host status is `st`. */
@@ -155,7 +161,8 @@ struct node {
 	const struct node_ops *ops;
 	struct mount *mount;
 	unsigned int refs;
-	/* How many of `refs` stand for real descriptors that guests may hold. */
+	/* How many of `refs` stand for guests' real descriptors, or watches: none needs contents.
+	 */
 	unsigned int descriptor_refs;
 	/* Where it is; for a file with several links, where it was last found. */
 	struct node *parent;
@@ -168,6 +175,7 @@ struct node {
 	struct list observers; /* struct observer */
 	struct xattr *xattrs;
 	struct fifo *fifo;
+	struct tap *tap;
 	struct content *lock_file; /* carries a folder's locks */
 	void *socket;              /* what is bound here: the network's business */
 };

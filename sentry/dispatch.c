@@ -1,6 +1,7 @@
 #include "sentry/dispatch.h"
 
 #include "fs/handle.h"
+#include "fs/inotify_tap.h"
 #include "sentry/ptrace/trace.h"
 #include "sentry/sys/socket.h"
 #include "sentry/table.h"
@@ -23,7 +24,11 @@ static long run_handler(struct task *task, const struct syscall_row *row)
 	/* Afterwards, since the handler's handles must last. */
 	if (handle_census_due())
 		timer_start(&census, 0);
-	return row->handler(task, &task->tracee.call);
+
+	tap_drain();
+	long result = row->handler(task, &task->tracee.call);
+	tap_drain();
+	return result;
 }
 
 static long serve(struct tracee *tracee)

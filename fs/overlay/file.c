@@ -145,14 +145,13 @@ static int change_content(struct overlay_node *node, unsigned int fields, const 
 	const struct timespec omit = { .tv_nsec = UTIME_OMIT };
 	const struct timespec times[] = { fields & ATTR_ATIME ? attr->atime : omit,
 					  fields & ATTR_MTIME ? attr->mtime : omit };
-	autoclose int fd =
-		content_open(node->file.content, fields & ATTR_SIZE ? O_WRONLY : O_RDONLY);
+	char path[CONTENT_PATH_SIZE];
 
-	if (fd < 0)
-		return fd;
-	if (fields & ATTR_SIZE ? ftruncate(fd, attr->size) < 0 : futimens(fd, times) < 0)
-		return last_error();
-	return 0;
+	/* By path, since watchers would take the close of a descriptor for a guest's. */
+	content_path(node->file.content, path);
+	if (fields & ATTR_SIZE)
+		return check(truncate(path, attr->size));
+	return check(utimensat(AT_FDCWD, path, times, 0));
 }
 
 static int change(struct node *base, const struct actor *actor, unsigned int fields,
@@ -180,6 +179,13 @@ static int read_link(struct node *base, const struct actor *actor, char out[PATH
 	if (length >= 0)
 		node->file.target = xstrdup(out);
 	return length;
+}
+
+static const struct content *open_content(struct node *base)
+{
+	const struct file *file = &overlay_node_of(base)->file;
+
+	return list_linked(&file->content_handle.held_link) ? file->content : NULL;
 }
 
 /* Lets go of the memfd, so that its memory is freed by the guests' last close, as on Linux. */
@@ -232,6 +238,7 @@ const struct node_ops overlay_file_ops = {
 	.readlink = read_link,
 	.open = open_file,
 	.make_private = make_private,
+	.open_content = open_content,
 	.idle = idle,
 	.seen = seen,
 	.measured = measured,

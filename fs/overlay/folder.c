@@ -112,6 +112,19 @@ static int list(struct node *node, const struct actor *actor, uint64_t position,
 	return 0;
 }
 
+static void visit_children(struct node *dir, void (*visit)(struct node *child, void *context),
+			   void *context)
+{
+	const struct folder *folder = &overlay_node_of(dir)->folder;
+
+	for (size_t i = 0; i < folder->length; i++) {
+		const struct entry *entry = folder->slots[i].entry;
+
+		if (entry && entry->node)
+			visit(entry->node, context);
+	}
+}
+
 static void touch_folder(struct overlay_node *dir, const struct node *child, int links)
 {
 	/* Some file systems give every folder one link, which means "not counted". */
@@ -261,5 +274,6 @@ const struct node_ops overlay_folder_ops = {
 	.rename = rename_node,
 	.change = change,
 	.load_xattrs = overlay_load_xattrs,
+	.visit_children = visit_children,
 	.destroy = destroy,
 };

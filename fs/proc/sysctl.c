@@ -2,6 +2,7 @@
  * /proc/sys, all read-only. A setting of the host's is copied where it binds guests too. What the
  * sentry emulates has a value of its own.
  */
+#include "fs/inotify.h"
 #include "fs/proc/task.h"
 #include "fs/pty.h"
 
@@ -111,9 +112,9 @@ static const struct pseudo_entry epoll_entries[] = {
 };
 
 static const struct pseudo_entry inotify_entries[] = {
-	{ PSEUDO_TEXT("max_queued_events", "16384\n") },
-	{ PSEUDO_TEXT("max_user_instances", "128\n") },
-	{ PSEUDO_TEXT("max_user_watches", "65536\n") },
+	{ PSEUDO_TEXT("max_queued_events", NUMBER(INOTIFY_MAX_QUEUED)) },
+	{ PSEUDO_TEXT("max_user_instances", NUMBER(INOTIFY_MAX_INSTANCES)) },
+	{ PSEUDO_TEXT("max_user_watches", NUMBER(INOTIFY_MAX_WATCHES)) },
 	{ 0 },
 };
 
