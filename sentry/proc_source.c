@@ -82,6 +82,16 @@ static void list_sockets(struct buf *out, int family, int type)
 	listing_write(out, family, type, task_census);
 }
 
+static void list_ipc(struct buf *out, const char *name)
+{
+	if (streq(name, "msg"))
+		msg_print(out);
+	else if (streq(name, "sem"))
+		sem_print(out);
+	else
+		shm_print(out);
+}
+
 const struct proc_source sentry_proc_source = {
 	.describe = describe,
 	.list_processes = list_processes,
@@ -90,4 +100,5 @@ const struct proc_source sentry_proc_source = {
 	.to_guest = pid_to_guest,
 	.to_host = pid_to_host,
 	.list_sockets = list_sockets,
+	.list_ipc = list_ipc,
 };

@@ -61,6 +61,8 @@ struct proc_source {
 	pid_t (*to_host)(pid_t guest_pid);
 	/* Adds /proc/net's table for AF_UNIX, or for one `type` of AF_INET or AF_INET6. */
 	void (*list_sockets)(struct buf *out, int family, int type);
+	/* Adds the text of /proc/sysvipc/NAME. */
+	void (*list_ipc)(struct buf *out, const char *name);
 };
 
 /* Neither is attached yet. `source` must outlive the mount. */

@@ -87,6 +87,19 @@ static const struct pseudo_entry tty_entries[] = {
 	{ 0 },
 };
 
+static int show_ipc(const struct pseudo_request *request, struct buf *out)
+{
+	proc_source->list_ipc(out, request->node->entry->name);
+	return 0;
+}
+
+static const struct pseudo_entry sysvipc_entries[] = {
+	{ PSEUDO_SHOW("msg", show_ipc) },
+	{ PSEUDO_SHOW("sem", show_ipc) },
+	{ PSEUDO_SHOW("shm", show_ipc) },
+	{ 0 },
+};
+
 static const struct pseudo_entry root_entries[] = {
 	{ PSEUDO_TEXT("cgroups", "#subsys_name\thierarchy\tnum_cgroups\tenabled\n") },
 	{ PSEUDO_TEXT("cmdline", "\n") },
@@ -103,6 +116,7 @@ static const struct pseudo_entry root_entries[] = {
 	{ PSEUDO_LIVE("stat") },
 	{ PSEUDO_TEXT("swaps", "Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority\n") },
 	{ PSEUDO_DIR("sys", proc_sysctl_entries) },
+	{ PSEUDO_DIR("sysvipc", sysvipc_entries) },
 	{ PSEUDO_LINK("thread-self"), .show = show_thread_self },
 	{ PSEUDO_DIR("tty", tty_entries) },
 	{ PSEUDO_LIVE("uptime") },

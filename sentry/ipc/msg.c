@@ -89,6 +89,14 @@ static struct transfer *transfer_new(const struct task *task, bool sending, int 
 	return transfer;
 }
 
+/* That of a call which has slept and has its result, or NULL in a call's first run. */
+static struct transfer *woken_transfer(const struct task *task)
+{
+	const struct waiter *waiter = task->actor.waiter;
+
+	return waiter->drop_state == drop_transfer ? waiter->state : NULL;
+}
+
 static bool wants(const struct transfer *receiver, const struct message *message)
 {
 	if (receiver->type == 0)
@@ -176,7 +184,7 @@ static int read_message(struct transfer *sender, guest_addr from, uint64_t size)
 
 long sys_msgsnd(struct task *task, const struct syscall *call)
 {
-	struct transfer *sender = task->actor.waiter->state;
+	struct transfer *sender = woken_transfer(task);
 	struct ipc_object *object;
 
 	if (sender)
@@ -254,7 +262,7 @@ static long receive(struct task *task, struct queue *queue, struct transfer *rec
 
 long sys_msgrcv(struct task *task, const struct syscall *call)
 {
-	struct transfer *receiver = task->actor.waiter->state;
+	struct transfer *receiver = woken_transfer(task);
 	int flags = int_arg(call, 4);
 	guest_addr to = call->arg[1];
 	struct ipc_object *object;

@@ -284,7 +284,7 @@ static long operate(struct task *task, const struct syscall *call, guest_addr ti
 	struct sem_set *set;
 
 	/* It has slept, and only its deadline wakes it without a result. */
-	if (request)
+	if (waiter->drop_state == drop_request)
 		return list_linked(&request->sleeper.link) ? -EAGAIN : request->sleeper.result;
 
 	int err = read_request(task, call->arg[1], (unsigned int)call->arg[2], &request);

@@ -169,3 +169,21 @@ GUEST_TEST(ipc, listing_by_slot)
 		found += msgctl(slot, MSG_STAT, &out.msg) == queue;
 	EXPECT_EQ(found, 3);
 }
+
+static void expect_listed(const char *path, key_t key, int id)
+{
+	char start[32];
+
+	format_into(start, sizeof(start), "\n%10d %10d   640 ", key, id);
+	EXPECT(strstr(contents(path), start));
+}
+
+GUEST_TEST(ipc, listing_in_proc)
+{
+	const int flags = IPC_CREAT | IPC_EXCL | 0640;
+	key_t key = random_key();
+
+	expect_listed("/proc/sysvipc/shm", key, own_segment(shmget(key, 1, flags)));
+	expect_listed("/proc/sysvipc/sem", key, own_semaphores(semget(key, 1, flags)));
+	expect_listed("/proc/sysvipc/msg", key, own_queue(msgget(key, flags)));
+}
