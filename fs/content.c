@@ -10,7 +10,6 @@
 
 #define MAX_CAPACITY 16384
 #define KEEPER_STACK_SIZE 65536
-#define PATH_SIZE 64
 
 struct content {
 	struct list link;    /* in its vault's `contents`, or in `local` */
@@ -94,9 +93,13 @@ static int start_keeper(struct vault *vault)
 	return -ENOSPC;
 }
 
-static const char *parked_path(char path[PATH_SIZE], const struct content *content)
+const char *content_path(const struct content *content, char path[CONTENT_PATH_SIZE])
 {
-	format_into(path, PATH_SIZE, "self/task/%d/fd/%d", content->vault->tid, content->fd);
+	if (content->vault)
+		format_into(path, CONTENT_PATH_SIZE, "/proc/self/task/%d/fd/%d",
+			    content->vault->tid, content->fd);
+	else
+		format_into(path, CONTENT_PATH_SIZE, "/proc/self/fd/%d", content->fd);
 	return path;
 }
 
@@ -201,29 +204,28 @@ void content_free(struct content *content)
 
 int content_open(const struct content *content, int flags)
 {
-	char path[PATH_SIZE];
+	char path[CONTENT_PATH_SIZE];
 
 	if (!content->vault)
 		return procfs_reopen(content->fd, flags);
-	return check(openat(procfs_fd(), parked_path(path, content), flags | O_CLOEXEC));
+	return check(open(content_path(content, path), flags | O_CLOEXEC));
 }
 
 int content_stat(const struct content *content, struct stat *st)
 {
-	char path[PATH_SIZE];
+	char path[CONTENT_PATH_SIZE];
 
 	if (!content->vault)
 		return check(fstat(content->fd, st));
-	return check(fstatat(procfs_fd(), parked_path(path, content), st, 0));
+	return check(stat(content_path(content, path), st));
 }
 
-const char *content_path(const struct content *content, char path[CONTENT_PATH_SIZE])
+/* The kernel grants a lease only on a file that nobody else has open, or open for writing. */
+int content_in_use(const struct content *content, bool writers_only)
 {
-	char parked[PATH_SIZE];
+	autoclose int probe = content_open(content, O_RDONLY);
+	int err = probe < 0 ? probe
+			    : check(fcntl(probe, F_SETLEASE, writers_only ? F_RDLCK : F_WRLCK));
 
-	if (content->vault)
-		format_into(path, CONTENT_PATH_SIZE, "/proc/%s", parked_path(parked, content));
-	else
-		format_into(path, CONTENT_PATH_SIZE, "/proc/self/fd/%d", content->fd);
-	return path;
+	return err == -EAGAIN ? 1 : err;
 }

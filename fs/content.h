@@ -24,6 +24,12 @@ int content_adopt(int fd, struct content **out);
 
 void content_free(struct content *content); /* takes NULL */
 
+/*
+ * Whether any open file or mapping of a memfd is left, or with `writers_only`, any that can write.
+ * Negative if the host cannot tell.
+ */
+int content_in_use(const struct content *content, bool writers_only);
+
 /* A new open file, with an offset of its own. */
 int content_open(const struct content *content, int flags);
 int content_stat(const struct content *content, struct stat *st);

@@ -73,6 +73,11 @@ void cred_map_caller(uid_t uid, gid_t gid)
 	caller.mapped = true;
 }
 
+bool cred_caller_plays_root(void)
+{
+	return caller.mapped && caller.uid == 0 && caller.host_uid != 0;
+}
+
 uid_t uid_from_host(uid_t uid)
 {
 	return caller.mapped && uid == caller.host_uid ? caller.uid : uid;

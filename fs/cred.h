@@ -45,5 +45,7 @@ static inline bool cred_capable(const struct cred *cred, int capability)
 
 /* Makes what the caller owns on the host appear as this user's. */
 void cred_map_caller(uid_t uid, gid_t gid);
+/* Whether an unprivileged caller acts as root, and so is refused by the host where root is not. */
+bool cred_caller_plays_root(void);
 uid_t uid_from_host(uid_t uid);
 gid_t gid_from_host(gid_t gid);

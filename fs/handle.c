@@ -157,8 +157,6 @@ static void count_descriptor(pid_t tid, int dir, const char *name)
 	handle_hold(handle);
 	if (handle->counted)
 		handle->counted(handle, tid, parse_index(name));
-	if (handle->node->ops->measured)
-		handle->node->ops->measured(handle->node, &st);
 }
 
 void handle_census_visit(pid_t tid)

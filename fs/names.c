@@ -266,7 +266,14 @@ static int rename_last(struct walk *from, struct walk *to, unsigned int flags)
 		return -EEXIST;
 
 	const struct move move = {
-		from->dir, to->dir, node, replaced, from->name, to->name, flags & RENAME_EXCHANGE
+		.old_dir = from->dir,
+		.new_dir = to->dir,
+		.node = node,
+		.replaced = replaced,
+		.old_name = from->name,
+		.new_name = to->name,
+		.exchange = flags & RENAME_EXCHANGE,
+		.keep_existing = flags & RENAME_NOREPLACE,
 	};
 	err = check_move_shape(&move, from, to);
 	if (err < 0 || node == replaced)

@@ -113,6 +113,15 @@ struct attr attr_from_host(const struct stat *st)
 	};
 }
 
+bool attr_times(unsigned int fields, const struct attr *attr, struct timespec times[2])
+{
+	const struct timespec omit = { .tv_nsec = UTIME_OMIT };
+
+	times[0] = fields & ATTR_ATIME ? attr->atime : omit;
+	times[1] = fields & ATTR_MTIME ? attr->mtime : omit;
+	return fields & (ATTR_ATIME | ATTR_MTIME);
+}
+
 int node_change_attr(struct node *node, const struct actor *actor, unsigned int fields,
 		     const struct attr *attr)
 {

@@ -85,7 +85,7 @@ struct node_spec {
 struct move {
 	struct node *old_dir, *new_dir, *node, *replaced;
 	const char *old_name, *new_name;
-	bool exchange;
+	bool exchange, keep_existing;
 };
 
 /*
@@ -150,8 +150,6 @@ struct node_ops {
 	void (*idle)(struct node *node);
 	/* The node was just found behind the actor's descriptor `fd`, whose host status is `st`. */
 	void (*seen)(struct node *node, const struct actor *actor, int fd, const struct stat *st);
-	/* A census found the node behind some descriptor, whose host status is `st`. */
-	void (*measured)(struct node *node, const struct stat *st);
 	/* Frees what the file system added. The node's own memory is freed afterwards. */
 	void (*destroy)(struct node *node);
 };
@@ -202,6 +200,9 @@ bool node_name_hidden(struct node *dir, const char *name);
 
 /* A host file's attributes as the guest sees them. */
 struct attr attr_from_host(const struct stat *st);
+
+/* Fills `times` for utimensat() from the fields of a change. False if it changes neither. */
+bool attr_times(unsigned int fields, const struct attr *attr, struct timespec times[2]);
 
 /* A `change` operation for nodes whose attributes live in `attr` alone. */
 int node_change_attr(struct node *node, const struct actor *actor, unsigned int fields,

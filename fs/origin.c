@@ -1,11 +1,11 @@
 #include "fs/origin.h"
 
+#include "fs/host.h"
 #include "platform/list.h"
+#include "platform/procfs.h"
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <linux/magic.h>
-#include <sys/vfs.h>
 #include <sys/xattr.h>
 
 #define MAX_OPEN_FOLDERS 32
@@ -13,6 +13,7 @@
 
 struct origin {
 	struct origin *parent;
+	struct veil *veil;
 	unsigned int refs;
 	dev_t dev;
 	/* Of a root, always; of other folders, while they are among those used last. */
@@ -23,33 +24,7 @@ struct origin {
 
 static struct list open_folders;
 static size_t open_count;
-
-static bool is_pseudo_fs(int fd)
-{
-	static const uint32_t magics[] = {
-		PROC_SUPER_MAGIC,    SYSFS_MAGIC,          CGROUP_SUPER_MAGIC,
-		CGROUP2_SUPER_MAGIC, DEVPTS_SUPER_MAGIC,   DEBUGFS_MAGIC,
-		TRACEFS_MAGIC,       SECURITYFS_MAGIC,     SELINUX_MAGIC,
-		SMACK_MAGIC,         AAFS_MAGIC,           BPF_FS_MAGIC,
-		PSTOREFS_MAGIC,      EFIVARFS_MAGIC,       BINFMTFS_MAGIC,
-		NSFS_MAGIC,          BINDERFS_SUPER_MAGIC, RDTGROUP_SUPER_MAGIC,
-		XENFS_SUPER_MAGIC,   0x62656570, /* configfs */
-		0x65735543,                      /* fusectl */
-		0x19800202,                      /* mqueue */
-		0x67596969,                      /* rpc_pipefs */
-		0x6e667364,                      /* nfsd */
-		0x50494446,                      /* pidfs */
-	};
-	struct statfs fs;
-
-	if (fstatfs(fd, &fs) < 0)
-		return true;
-	for (size_t i = 0; i < ARRAY_SIZE(magics); i++) {
-		if ((uint32_t)fs.f_type == magics[i])
-			return true;
-	}
-	return false;
-}
+static bool swaps_expected;
 
 static struct origin *origin_new(struct origin *parent, const char *name, dev_t dev)
 {
@@ -66,17 +41,28 @@ static struct origin *origin_new(struct origin *parent, const char *name, dev_t 
 	return origin;
 }
 
-int origin_new_root(int fd, struct origin **out, struct stat *st)
+int origin_new_root(int fd, const struct veil *veil, struct origin **out, struct stat *st)
 {
 	autoclose int root = fd;
 
 	if (fstat(root, st) < 0)
 		return last_error();
-	if (is_pseudo_fs(root))
+	if (host_is_pseudo_fs(root))
 		return -EPERM;
 	*out = origin_new(NULL, ".", st->st_dev);
 	(*out)->fd = take_fd(&root);
+	(*out)->veil = veil_merge(veil, NULL);
 	return 0;
+}
+
+void origin_expect_swaps(void)
+{
+	swaps_expected = true;
+}
+
+bool origin_hides(struct origin *dir, const char *name)
+{
+	return veil_descend(dir->veil, name, NULL) < 0;
 }
 
 static void close_folder(struct origin *dir)
@@ -92,6 +78,7 @@ void origin_put(struct origin *origin)
 		struct origin *parent = origin->parent;
 
 		close_folder(origin);
+		veil_put(origin->veil);
 		free(origin);
 		origin = parent;
 	}
@@ -113,7 +100,7 @@ static int open_in(int dir, const struct origin *origin, int flags, struct stat 
 	if (fstat(fd, st) < 0)
 		return last_error();
 	/* Something was mounted here since the look-up, and it has not been checked. */
-	if (st->st_dev != origin->dev && is_pseudo_fs(fd))
+	if (st->st_dev != origin->dev && host_is_pseudo_fs(fd))
 		return -ENOENT;
 	return take_fd(&fd);
 }
@@ -157,7 +144,8 @@ static int holder_fd(struct origin *origin)
 
 int origin_lookup(struct origin *dir, const char *name, struct origin **out, struct stat *st)
 {
-	int fd = folder_fd(dir);
+	autoveil struct veil *veil = NULL;
+	int fd = veil_descend(dir->veil, name, &veil) < 0 ? -ENOENT : folder_fd(dir);
 
 	if (fd < 0)
 		return fd;
@@ -169,21 +157,25 @@ int origin_lookup(struct origin *dir, const char *name, struct origin **out, str
 
 		if (mounted < 0)
 			return mounted;
-		if (is_pseudo_fs(mounted))
+		if (host_is_pseudo_fs(mounted))
 			return 0;
 	}
 	*out = origin_new(dir, name, st->st_dev);
+	(*out)->veil = take_ptr(&veil);
 	return 0;
 }
 
 int origin_open(struct origin *origin, struct stat *st)
 {
 	int dir = holder_fd(origin);
-	autoclose int fd = dir < 0 ? dir : open_in(dir, origin, O_RDONLY, st);
+	autoclose int fd =
+		dir < 0 ? dir : open_in(dir, origin, swaps_expected ? O_PATH : O_RDONLY, st);
 
-	if (fd >= 0 && !S_ISREG(st->st_mode))
+	if (fd < 0)
+		return fd;
+	if (!S_ISREG(st->st_mode))
 		return -ENOENT;
-	return take_fd(&fd);
+	return swaps_expected ? procfs_reopen(fd, O_RDONLY | O_NONBLOCK) : take_fd(&fd);
 }
 
 int origin_readlink(struct origin *origin, char out[PATH_MAX])

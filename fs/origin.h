@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "fs/veil.h"
 #include "platform/buf.h"
 
 #include <limits.h>
@@ -11,8 +12,16 @@
 
 struct origin;
 
-/* Takes over `fd`, an O_PATH descriptor of a folder. */
-int origin_new_root(int fd, struct origin **out, struct stat *st);
+/* Takes over `fd`, an O_PATH descriptor of a folder, which `veil` belongs to. */
+int origin_new_root(int fd, const struct veil *veil, struct origin **out, struct stat *st);
+
+/*
+ * Says that guests can change the host's tree, through a share. A file's type is then checked
+ * before it is opened rather than after, since opening a FIFO or a device has effects.
+ */
+void origin_expect_swaps(void);
+
+bool origin_hides(struct origin *dir, const char *name);
 
 /*
  * Finds `name` in `dir`, which is never "." or ".." and holds no slash. Sets *out to NULL for what

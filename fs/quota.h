@@ -7,11 +7,14 @@
 #define QUOTA_NODE_BYTES 2048
 #define QUOTA_NAME_BYTES 512
 
-void quota_set_limit(uint64_t bytes);
+/* Counts from 0 again, up to `bytes`. `on_full` may make room for what quota_check() was asked. */
+void quota_start(uint64_t bytes, void (*on_full)(uint64_t wanted));
 uint64_t quota_limit(void);
 uint64_t quota_used(void);
 
-/* Whether `bytes` more would fit: 0 or -ENOSPC. */
+bool quota_fits(uint64_t bytes);
+
+/* Call before taking `bytes` more. Returns 0 or -ENOSPC, unless `on_full` ends the sandbox. */
 int quota_check(uint64_t bytes);
 
 /* Moves one owner's share from *charged to `bytes`. Never fails: guests' writes are unseen. */

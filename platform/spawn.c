@@ -48,14 +48,6 @@ static int start_session(const struct spawn_request *request)
 				       NULL, sizeof(uint64_t)));
 }
 
-static void offer_to_oom_killer(void)
-{
-	autoclose int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-
-	if (fd >= 0)
-		(void)write_all(fd, "1000", 4);
-}
-
 static int confine(void)
 {
 	/* A core_pattern that is a pipe ignores every limit but 1, which is too small for a file.
@@ -64,7 +56,6 @@ static int confine(void)
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct no_caps[_LINUX_CAPABILITY_U32S_3] = { 0 };
 
-	offer_to_oom_killer();
 	/* Under a hard limit of 0, that cannot be had; then no core file is written either. */
 	if (setrlimit(RLIMIT_CORE, &no_core) < 0 && setrlimit(RLIMIT_CORE, &none) < 0)
 		return last_error();

@@ -290,11 +290,33 @@ static void on_stop(struct tracee *tracee, int status)
 	}
 }
 
+static void (*before_reaping)(struct tracee *tracee);
+
+void trap_before_reaping(void (*hook)(struct tracee *tracee))
+{
+	before_reaping = hook;
+}
+
+static pid_t next_report(int *status)
+{
+	siginfo_t info = { 0 };
+
+	if (!before_reaping)
+		return waitpid(-1, status, WNOHANG | __WALL);
+	if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 || !info.si_pid)
+		return 0;
+
+	struct tracee *tracee = tracee_find(info.si_pid);
+	if (tracee && info.si_code != CLD_TRAPPED)
+		before_reaping(tracee);
+	return waitpid(info.si_pid, status, WNOHANG | __WALL);
+}
+
 static void collect_stops(struct timer *again)
 {
 	for (int i = 0; i < STOPS_PER_TURN; i++) {
 		int status;
-		pid_t tid = waitpid(-1, &status, WNOHANG | __WALL);
+		pid_t tid = next_report(&status);
 
 		if (tid <= 0)
 			return;

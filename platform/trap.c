@@ -69,7 +69,8 @@ long trap_continue(struct tracee *tracee, enum trap_blocking blocking)
 long trap_continue_until(struct tracee *tracee, int64_t deadline)
 {
 	tracee->timeout_at = deadline;
-	return trap_continue(tracee, TRAP_MAY_BLOCK);
+	/* These waits give EINTR themselves, so a restart code means that they have not begun. */
+	return trap_continue(tracee, TRAP_PROMPT);
 }
 
 long trap_substitute(struct tracee *tracee, struct syscall call, enum trap_blocking blocking,

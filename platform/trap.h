@@ -109,6 +109,9 @@ struct tracee *tracee_find(pid_t tid);
 /* Lets the first guest, which spawn_guest() left stopped, run. */
 void tracee_start(struct tracee *tracee);
 
+/* Has `hook` called for each thread that has ended, while the host still has its accounts. */
+void trap_before_reaping(void (*hook)(struct tracee *tracee));
+
 /* Kills every guest process, and returns once they are all gone. */
 void trap_kill_all(void);
 

@@ -2,6 +2,7 @@
 
 #include "fs/handle.h"
 #include "fs/inotify_tap.h"
+#include "sentry/lock.h"
 #include "sentry/ptrace/trace.h"
 #include "sentry/sys/socket.h"
 #include "sentry/table.h"
@@ -31,7 +32,7 @@ static long run_handler(struct task *task, const struct syscall_row *row)
 	return result;
 }
 
-static long serve(struct tracee *tracee)
+static long decide(struct tracee *tracee, long unused)
 {
 	const struct syscall_row *row = syscall_row(tracee->call.nr);
 	struct task *task = task_of(tracee);
@@ -46,6 +47,13 @@ static long serve(struct tracee *tracee)
 		return run_handler(task, row);
 	denied += row->error != ENOSYS;
 	return -row->error;
+}
+
+static long serve(struct tracee *tracee)
+{
+	long result = lock_catch_up(task_of(tracee), decide);
+
+	return result ? result : decide(tracee, 0);
 }
 
 int dispatch_init(void)

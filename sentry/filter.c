@@ -17,3 +17,8 @@ struct sock_fprog filter_for_ptrace(int channel_fd)
 	}
 	return (struct sock_fprog){ ARRAY_SIZE(ptrace_filter), ptrace_filter };
 }
+
+struct sock_fprog filter_for_sentry(void)
+{
+	return (struct sock_fprog){ ARRAY_SIZE(sentry_filter), sentry_filter };
+}

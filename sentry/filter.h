@@ -1,4 +1,4 @@
-/* The guests' seccomp filters, compiled from the table at build time. */
+/* The seccomp filters, compiled at build time. */
 #pragma once
 
 #include <linux/filter.h>
@@ -7,3 +7,6 @@ struct sock_fprog filter_for_notify(void);
 
 /* `channel_fd` is where guests hold the channel (platform/channel.h). Call it once. */
 struct sock_fprog filter_for_ptrace(int channel_fd);
+
+/* The sentry's own, from sentry/own_calls.def. */
+struct sock_fprog filter_for_sentry(void);

@@ -6,13 +6,17 @@
 #include "platform/notify.h"
 #include "platform/spawn.h"
 #include "sentry/command.h"
+#include "sentry/confine.h"
 #include "sentry/filter.h"
+#include "sentry/limits.h"
 #include "sentry/mounts.h"
 #include "sentry/sandbox.h"
 #include "sentry/user.h"
 
 /* Low enough to keep descriptor tables small, and high enough to be out of programs' way. */
 #define PREFERRED_CHANNEL_FD 1023
+
+#define WORST_OOM_SCORE "1000"
 
 /* Returns the caller's limit, which the guest is to get. */
 static struct rlimit raise_descriptor_limit(void)
@@ -23,6 +27,18 @@ static struct rlimit raise_descriptor_limit(void)
 	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ given.rlim_max, given.rlim_max });
 	content_init(given.rlim_max);
 	return given;
+}
+
+static struct node *build_and_confine(int image_fd, const struct sandbox_config *config)
+{
+	struct tree tree = mounts_build(image_fd, config);
+
+	limits_start(&config->limits);
+	confine_files(tree.writable, tree.writable_count);
+	for (size_t i = 0; i < tree.writable_count; i++)
+		close(tree.writable[i]);
+	veil_put(tree.veil);
+	return tree.root;
 }
 
 static void enter_workdir(const struct actor *actor, const struct command_spec *spec)
@@ -123,6 +139,21 @@ static pid_t spawn(struct spawn_request *request, enum platform_kind platform)
 	return result.pid;
 }
 
+/* The guest inherits the score that makes it the OOM killer's first choice. */
+static pid_t spawn_as_oom_victim(struct spawn_request *request, enum platform_kind platform,
+				 int oom_score)
+{
+	char own[16];
+	ssize_t length = read(oom_score, own, sizeof(own));
+
+	if (length > 0)
+		(void)write_all(oom_score, WORST_OOM_SCORE, strlen(WORST_OOM_SCORE));
+	pid_t pid = spawn(request, platform);
+	if (length > 0)
+		(void)write_all(oom_score, own, (size_t)length);
+	return pid;
+}
+
 static void pass_descriptors(struct spawn_request *request, const struct command_spec *spec,
 			     const int *fds)
 {
@@ -147,7 +178,9 @@ struct process *launch(const struct sandbox_config *config, const struct command
 	struct account user = user_resolve(image_fd, spec->user);
 
 	cred_map_caller(user.cred->uid.real, user.cred->gid.real);
-	struct node *root = mounts_build(image_fd, config);
+	/* Opened while Landlock still lets it be. */
+	autoclose int oom_score = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
+	struct node *root = build_and_confine(image_fd, config);
 	struct waiter unused = { 0 };
 	const struct actor actor = { .cred = user.cred,
 				     .fs = fs_context_new(root, root, umask(0)),
@@ -162,11 +195,13 @@ struct process *launch(const struct sandbox_config *config, const struct command
 		sandbox_fail(EXIT_RUNSBX_FAILED,
 			     "the command's terminal is not a pty; mount devpts on /dev/pts");
 
-	struct task *task =
-		task_create_first(spawn(&request, config->platform), actor.cred, actor.fs);
+	pid_t pid = spawn_as_oom_victim(&request, config->platform, oom_score);
+	struct task *task = task_create_first(pid, actor.cred, actor.fs);
 	task->exec = take_ptr(&command.exec);
 	exec_commit(task);
 	tracee_start(&task->tracee);
+	/* The guest starts meanwhile, but none of its calls is served before this. */
+	confine_calls();
 	command_free(&command);
 	free(user.name);
 	free(user.home);

@@ -1,6 +1,7 @@
 /* The sentry: one for each sandbox, started by runsbx, and driven by sentry/control.h. */
 #include "platform/procfs.h"
 #include "sentry/dispatch.h"
+#include "sentry/explain.h"
 #include "sentry/launch.h"
 #include "sentry/sandbox.h"
 
@@ -49,6 +50,16 @@ static void start(const struct control_message *message)
 	command_spec_free(&spec);
 }
 
+static _Noreturn void explain(const struct control_message *message)
+{
+	struct reader reader = reader_of(message->payload.data, message->payload.length);
+	const char *path = reader_string(&reader);
+
+	if (!configuration.type || command_pid || reader_finish(&reader) < 0)
+		bad_message();
+	explain_path(&config, path);
+}
+
 /* Only live guests are signalled, whose ids cannot have been reused. */
 static void forward_signal(const struct control_message *message)
 {
@@ -79,6 +90,8 @@ static void on_control(struct watch *watch, uint32_t events)
 			configure(&message);
 		else if (message.type == CONTROL_START)
 			start(&message);
+		else if (message.type == CONTROL_EXPLAIN)
+			explain(&message);
 		else if (message.type == CONTROL_SIGNAL)
 			forward_signal(&message);
 		else if (message.type == CONTROL_KILL)

@@ -2,6 +2,7 @@
 
 #include "net/listing.h"
 #include "platform/channel.h"
+#include "sentry/limits.h"
 #include "sentry/ptrace/trace.h"
 #include "sentry/task.h"
 
@@ -101,4 +102,5 @@ const struct proc_source sentry_proc_source = {
 	.to_host = pid_to_host,
 	.list_sockets = list_sockets,
 	.list_ipc = list_ipc,
+	.memory = limits_shown_memory,
 };

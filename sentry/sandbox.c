@@ -1,9 +1,9 @@
 #include "sentry/sandbox.h"
 
-#include "fs/overlay.h"
 #include "fs/quota.h"
 #include "platform/trap.h"
 #include "sentry/dispatch.h"
+#include "sentry/limits.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -31,6 +31,14 @@ void sandbox_fail(enum exit_status status, const char *format, ...)
 	send_and_exit(CONTROL_FAILED, &payload);
 }
 
+void sandbox_answer(const struct verdict *verdict)
+{
+	struct buf payload = { 0 };
+
+	control_encode_verdict(&payload, verdict);
+	send_and_exit(CONTROL_VERDICT, &payload);
+}
+
 static uint64_t milliseconds(struct timeval time)
 {
 	return (uint64_t)(time.tv_sec * 1000 + time.tv_usec / 1000);
@@ -43,13 +51,13 @@ void sandbox_finish(int wait_status, enum limit_kind limit)
 
 	trap_kill_all();
 	getrusage(RUSAGE_CHILDREN, &guests);
-	overlay_measure();
 
+	enum limit_kind overrun = limits_final_check();
 	const struct command_report report = {
 		.wait_status = wait_status,
-		.limit = limit,
+		.limit = limit ? limit : overrun,
 		.cpu_ms = milliseconds(guests.ru_utime) + milliseconds(guests.ru_stime),
-		.peak_memory_bytes = (uint64_t)guests.ru_maxrss * 1024,
+		.peak_memory_bytes = MAX((uint64_t)guests.ru_maxrss * 1024, limits_peak_memory()),
 		.overlay_bytes = quota_used(),
 		.denied = dispatch_denied(),
 	};

@@ -3,6 +3,7 @@
 #include "fs/handle.h"
 #include "platform/procfs.h"
 #include "sentry/exec.h"
+#include "sentry/lock.h"
 #include "sentry/ptrace/trace.h"
 
 #include <sched.h>
@@ -12,7 +13,8 @@
 
 static struct hash_table by_pid;
 static struct list processes, cloning;
-static size_t task_count, clone_count, zombie_count, task_limit = SIZE_MAX;
+static size_t task_count, clone_count, zombie_count;
+static uint64_t last_memory_id;
 
 struct task *task_find(pid_t tid)
 {
@@ -112,6 +114,7 @@ static struct process *process_new(pid_t pid, const struct process *parent)
 	struct process *process = xcalloc(1, sizeof(*process));
 
 	process->pid = pid;
+	process->memory_id = ++last_memory_id;
 	process->dumpable = true;
 	process->core_limit.rlim_max = RLIM_INFINITY;
 	if (parent) {
@@ -143,31 +146,31 @@ struct task *task_create_first(pid_t pid, struct cred *cred, struct fs_context *
 	return task_new(pid, process_new(pid, NULL), cred, fs);
 }
 
-void task_set_limit(size_t limit)
+size_t task_total(void)
 {
-	task_limit = limit;
+	return task_count;
 }
 
-static bool at_limit(void)
+bool task_count_reaches(size_t limit)
 {
-	return task_count + clone_count + zombie_count >= task_limit;
+	if (task_count + clone_count + zombie_count >= limit)
+		sweep_zombies();
+	return task_count + clone_count + zombie_count >= limit;
 }
 
-int task_begin_clone(struct task *task, uint64_t flags)
+void task_begin_clone(struct task *task, uint64_t flags)
 {
 	static size_t zombies_per_sweep = MIN_ZOMBIES_PER_SWEEP;
 
-	if (zombie_count >= zombies_per_sweep || (zombie_count && at_limit())) {
+	if (zombie_count >= zombies_per_sweep) {
 		sweep_zombies();
 		zombies_per_sweep = MIN_ZOMBIES_PER_SWEEP + zombie_count + task_count;
 	}
-	if (at_limit())
-		return -EAGAIN;
+	/* The child inherits what was written to /proc/self. */
 	proc_collect_writes();
 	task->clone_flags = flags;
 	list_append(&cloning, &task->cloning_link);
 	clone_count++;
-	return 0;
 }
 
 void task_end_clone(struct task *task)
@@ -197,6 +200,10 @@ void task_cloned(struct tracee *tracee, pid_t child)
 		forget_zombie(stale);
 	if (!(parent->clone_flags & CLONE_THREAD))
 		process = process_new(child, process);
+	if (process != parent->process && parent->clone_flags & CLONE_VM) {
+		process->memory_id = parent->process->memory_id;
+		process->borrows_memory = true;
+	}
 	if (parent->clone_flags & CLONE_FS)
 		fs->refs++;
 	else
@@ -214,12 +221,15 @@ void task_execed(struct tracee *tracee)
 
 	task->actor.tid = tracee->tid;
 	shm_leave(task);
+	task->process->memory_id = ++last_memory_id;
+	task->process->borrows_memory = false;
 	exec_commit(task);
 }
 
 static void process_end(struct process *process, int status)
 {
 	node_put(take_ptr(&process->exe));
+	lock_swap_free(take_ptr(&process->lock_swap));
 	zombie_count++;
 	if (process->ended)
 		process->ended(status);

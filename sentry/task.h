@@ -19,6 +19,10 @@ struct process {
 	/* Empty once it has ended. It stays listed until its parent has waited for it. */
 	struct list tasks;
 	struct node *exe;
+	/* Equal in processes that share their memory, all but the first of which borrow it. */
+	uint64_t memory_id;
+	bool borrows_memory;
+	struct lock_swap *lock_swap;
 	/* What the guest set. The host's values must stay as the sentry needs them. */
 	bool dumpable;
 	struct rlimit core_limit;
@@ -96,12 +100,15 @@ bool task_may_inspect(const struct task *task, const struct task *target);
 /* The sandbox's first task. Takes over `cred` and `fs`. */
 struct task *task_create_first(pid_t pid, struct cred *cred, struct fs_context *fs);
 
-/* Notes that `task` is about to clone, or fails with -EAGAIN at the limit on tasks. */
-int task_begin_clone(struct task *task, uint64_t flags);
+/* Notes that `task` is about to clone. */
+void task_begin_clone(struct task *task, uint64_t flags);
 void task_end_clone(struct task *task);
 
-/* How many tasks there may be, zombies included. */
-void task_set_limit(size_t limit);
+/* How many threads there are. */
+size_t task_total(void);
+
+/* Whether threads, zombies and clones under way come to `limit`. */
+bool task_count_reaches(size_t limit);
 
 /* Takes over `cred`. */
 void task_set_cred(struct task *task, struct cred *cred);

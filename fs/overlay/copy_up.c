@@ -94,8 +94,10 @@ static int prepare(struct copy_up *job, bool empty)
 
 	if (!empty && job->node->origin) {
 		job->from = origin_open(job->node->origin, &st);
-		if (job->from < 0)
+		if (job->from < 0 && !reads_as_empty(job->from))
 			return job->from;
+	}
+	if (job->from >= 0) {
 		job->size = st.st_size;
 
 		uint64_t bytes = (uint64_t)MIN(st.st_size, st.st_blocks * S_BLKSIZE);

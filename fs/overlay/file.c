@@ -7,11 +7,11 @@
 #include "fs/overlay/internal.h"
 #include "fs/quota.h"
 #include "fs/vfs.h"
-#include "platform/procfs.h"
 
 #define KEPT_OPEN_FLAGS (O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | O_TRUNC)
 
-static struct list written;
+/* Files that a guest may be writing, and unlinked ones that it may hold. Each has a reference. */
+static struct list busy;
 
 static bool same_time(struct timespec a, struct timespec b)
 {
@@ -21,13 +21,6 @@ static bool same_time(struct timespec a, struct timespec b)
 static bool is_later(struct timespec a, struct timespec b)
 {
 	return a.tv_sec > b.tv_sec || (a.tv_sec == b.tv_sec && a.tv_nsec > b.tv_nsec);
-}
-
-static bool is_content(const struct file *file, const struct stat *st)
-{
-	const struct handle *handle = &file->content_handle;
-
-	return handle->node && handle->dev == st->st_dev && handle->ino == st->st_ino;
 }
 
 static void take_status(struct overlay_node *node, const struct stat *st)
@@ -77,13 +70,58 @@ static int refresh(struct node *base)
 	return err;
 }
 
+void file_mark_busy(struct overlay_node *node)
+{
+	if (list_linked(&node->file.busy_link))
+		return;
+	list_append(&busy, &node->file.busy_link);
+	node_get(&node->node)->descriptor_refs++;
+}
+
+static bool is_in_use(const struct overlay_node *node, bool writers_only)
+{
+	const struct content *content = node->file.content;
+	/* A watcher would take the probe's close for a guest's. */
+	int in_use = !content ? 0 : node->node.tap ? -EBUSY : content_in_use(content, writers_only);
+
+	/* Then, and where leases are turned off, the census has the last word. */
+	return in_use < 0 ? list_linked(&node->file.content_handle.held_link) : in_use;
+}
+
+static void drop_content(struct overlay_node *node)
+{
+	content_free(take_ptr(&node->file.content));
+	quota_set(&node->file.charged, 0);
+}
+
 void overlay_measure(void)
 {
-	list_for_each(node, &written, struct overlay_node, file.written_link) {
+	list_for_each(node, &busy, struct overlay_node, file.busy_link)
 		refresh(&node->node);
-		if (!list_linked(&node->file.content_handle.held_link))
-			list_remove(&node->file.written_link);
+}
+
+static void reclaim(struct overlay_node *node)
+{
+	struct node *base = &node->node;
+	bool linked = base->attr.nlink > 0;
+	bool done = (linked || base->refs == base->descriptor_refs) && !is_in_use(node, linked);
+
+	refresh(base);
+	if (!done)
+		return;
+	if (!linked) {
+		drop_content(node);
+		handle_let_go(&node->file.content_handle);
 	}
+	list_remove(&node->file.busy_link);
+	base->descriptor_refs--;
+	node_put(base);
+}
+
+void overlay_reclaim(void)
+{
+	list_for_each(node, &busy, struct overlay_node, file.busy_link)
+		reclaim(node);
 }
 
 static int ensure_content(struct overlay_node *node, const struct actor *actor, bool empty)
@@ -122,16 +160,20 @@ static int open_file(struct node *base, const struct actor *actor, int flags)
 	struct file *file = &node->file;
 	bool writing = flags & (O_ACCMODE | O_TRUNC);
 
-	if (!writing && node->origin && !file->content_handle.node)
-		return open_host_file(node, flags);
+	if (!writing && node->origin && !file->content_handle.node) {
+		int host_fd = open_host_file(node, flags);
+
+		if (!reads_as_empty(host_fd))
+			return host_fd;
+	}
 
 	int err = ensure_content(node, actor, flags & O_TRUNC);
 	int fd = err < 0 ? err : content_open(file->content, flags & KEPT_OPEN_FLAGS);
 	if (fd < 0)
 		return fd;
 	handle_hold(&file->content_handle);
-	if (writing && !list_linked(&file->written_link))
-		list_append(&written, &file->written_link);
+	if (writing)
+		file_mark_busy(node);
 	return fd;
 }
 
@@ -142,16 +184,14 @@ static int make_private(struct node *base, const struct actor *actor)
 
 static int change_content(struct overlay_node *node, unsigned int fields, const struct attr *attr)
 {
-	const struct timespec omit = { .tv_nsec = UTIME_OMIT };
-	const struct timespec times[] = { fields & ATTR_ATIME ? attr->atime : omit,
-					  fields & ATTR_MTIME ? attr->mtime : omit };
+	struct timespec times[2];
 	char path[CONTENT_PATH_SIZE];
 
 	/* By path, since watchers would take the close of a descriptor for a guest's. */
 	content_path(node->file.content, path);
-	if (fields & ATTR_SIZE)
-		return check(truncate(path, attr->size));
-	return check(utimensat(AT_FDCWD, path, times, 0));
+	if (attr_times(fields, attr, times) && utimensat(AT_FDCWD, path, times, 0) < 0)
+		return last_error();
+	return fields & ATTR_SIZE ? check(truncate(path, attr->size)) : 0;
 }
 
 static int change(struct node *base, const struct actor *actor, unsigned int fields,
@@ -188,34 +228,18 @@ static const struct content *open_content(struct node *base)
 	return list_linked(&file->content_handle.held_link) ? file->content : NULL;
 }
 
-/* Lets go of the memfd, so that its memory is freed by the guests' last close, as on Linux. */
+/* Frees an unlinked file's memory at once if it can. Otherwise overlay_reclaim() will. */
 static void idle(struct node *base)
 {
-	struct file *file = &overlay_node_of(base)->file;
+	struct overlay_node *node = overlay_node_of(base);
 
-	if (!S_ISREG(base->attr.mode) || !file->content)
+	if (!node->file.content || node->file.orphaned)
 		return;
-	content_free(take_ptr(&file->content));
-	/* The next census charges it again, if a guest still has it. */
-	quota_set(&file->charged, 0);
-}
-
-static void measured(struct node *base, const struct stat *st)
-{
-	if (is_content(&overlay_node_of(base)->file, st))
-		take_status(overlay_node_of(base), st);
-}
-
-/* Takes an idle file's memfd back, for as long as the call uses the node. */
-static void seen(struct node *base, const struct actor *actor, int fd, const struct stat *st)
-{
-	struct file *file = &overlay_node_of(base)->file;
-
-	if (file->content || !is_content(file, st))
-		return;
-	int pin = procfs_pin_fd(actor->tid, fd, st);
-	if (pin >= 0)
-		content_adopt(pin, &file->content);
+	node->file.orphaned = true;
+	if (is_in_use(node, false))
+		file_mark_busy(node);
+	else
+		drop_content(node);
 }
 
 static void destroy(struct node *base)
@@ -224,7 +248,6 @@ static void destroy(struct node *base)
 
 	handle_unregister(&file->host_handle);
 	handle_unregister(&file->content_handle);
-	list_remove(&file->written_link);
 	content_free(file->content);
 	quota_set(&file->charged, 0);
 	free(file->target);
@@ -240,7 +263,5 @@ const struct node_ops overlay_file_ops = {
 	.make_private = make_private,
 	.open_content = open_content,
 	.idle = idle,
-	.seen = seen,
-	.measured = measured,
 	.destroy = destroy,
 };

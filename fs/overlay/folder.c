@@ -1,6 +1,7 @@
 /* The overlay's folders: the host's names merged with the guest's changes. */
 #include "fs/overlay/internal.h"
 
+#include "fs/host.h"
 #include "fs/quota.h"
 
 #include <dirent.h>
@@ -12,7 +13,7 @@ static int resolve(struct overlay_node *dir, const char *name, struct entry **en
 	struct stat st;
 	int err = origin_lookup(dir->origin, name, &origin, &st);
 
-	if (err < 0 && err != -ENOENT)
+	if (err < 0 && err != -ENOENT && !reads_as_empty(err))
 		return err;
 	if (!*entry)
 		*entry = entry_add(dir, name);
@@ -48,7 +49,8 @@ static int lookup(struct node *node, const struct actor *actor, const char *name
 
 static void merge_host_entry(struct overlay_node *dir, const struct dirent64 *host)
 {
-	if (streq(host->d_name, ".") || streq(host->d_name, ".."))
+	if (streq(host->d_name, ".") || streq(host->d_name, "..") ||
+	    origin_hides(dir->origin, host->d_name))
 		return;
 
 	struct entry *entry = entry_find(dir, host->d_name);
@@ -59,7 +61,7 @@ static void merge_host_entry(struct overlay_node *dir, const struct dirent64 *ho
 	if (entry->state != ENTRY_MISSING)
 		return;
 	entry->in_image = true;
-	entry->ino = overlay_ino(dir->node.mount, origin_dev(dir->origin), host->d_ino);
+	entry->ino = host_ino(dir->node.mount->dev, origin_dev(dir->origin), host->d_ino);
 	entry->type = host->d_type;
 	entry_keep(entry);
 	entry_set(entry, ENTRY_LISTED, NULL);
@@ -73,7 +75,7 @@ static int complete(struct overlay_node *dir)
 	if (dir->folder.complete)
 		return 0;
 	int err = origin_list(dir->origin, &host);
-	if (err < 0 && err != -ENOENT)
+	if (err < 0 && err != -ENOENT && !reads_as_empty(err))
 		return err;
 
 	for (size_t at = 0; at < host.length; at += ((struct dirent64 *)(host.data + at))->d_reclen)
@@ -208,6 +210,7 @@ static int add_link(struct node *dir, const char *name, struct node *node)
 		return err;
 	add_name(dir, name, node);
 	node->attr.nlink++;
+	overlay_node_of(node)->file.orphaned = false;
 	return 0;
 }
 

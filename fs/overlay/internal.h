@@ -39,7 +39,7 @@ struct folder {
 };
 
 struct file {
-	/* NULL until copy-up, and while an unlinked file is idle. */
+	/* NULL until copy-up, and once an unlinked file has been closed. */
 	struct content *content;
 	struct handle host_handle, content_handle;
 	/* The memfd's ctime when the sentry last looked, to tell when a guest has written. */
@@ -47,8 +47,9 @@ struct file {
 	struct copy_up *copy_up;
 	int copy_error;
 	uint64_t charged;
-	struct list written_link; /* while a guest may be writing it */
-	char *target;             /* of a symlink */
+	bool orphaned; /* unlinked, and left to guests' descriptors */
+	struct list busy_link;
+	char *target; /* of a symlink */
 };
 
 struct overlay_node {
@@ -68,6 +69,15 @@ struct overlay_node {
 static inline struct overlay_node *overlay_node_of(struct node *node)
 {
 	return container_of(node, struct overlay_node, node);
+}
+
+/*
+ * Whether `err` from the host is to be taken as an empty file or folder. Root expects to open
+ * anything, such as dpkg's locks, and the caller may not be able to.
+ */
+static inline bool reads_as_empty(int err)
+{
+	return err == -EACCES && cred_caller_plays_root();
 }
 
 /* entry.c */
@@ -97,7 +107,6 @@ extern const struct node_ops overlay_folder_ops, overlay_file_ops;
 /* The node for a host file, which hard links share. Takes over `origin`, which may be NULL. */
 struct node *overlay_node_from_host(struct mount *mount, struct origin *origin,
 				    const struct stat *st);
-uint64_t overlay_ino(const struct mount *mount, dev_t dev, uint64_t host_ino);
 int overlay_node_create(struct mount *mount, const struct node_spec *spec, struct node **out);
 
 void overlay_mark_changed(struct overlay_node *node);
@@ -108,6 +117,9 @@ void overlay_node_destroy(struct overlay_node *node);
 
 /* Makes `content`, which this takes over, the file's. */
 int file_set_content(struct overlay_node *node, struct content *content);
+
+/* Has overlay_reclaim() look after the file, since a guest may write it or hold it unlinked. */
+void file_mark_busy(struct overlay_node *node);
 
 /* copy_up.c */
 

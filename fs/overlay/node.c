@@ -1,6 +1,7 @@
 /* Making the overlay's nodes and mounts. */
 #include "fs/overlay.h"
 
+#include "fs/host.h"
 #include "fs/overlay/internal.h"
 #include "fs/quota.h"
 #include "fs/xattr.h"
@@ -9,31 +10,9 @@
 #include <linux/limits.h>
 #include <linux/magic.h>
 
-/*
- * The overlay is one device, so inode numbers from several must not meet. They stay below 2^53,
- * since JavaScript rounds larger ones.
- */
+/* Above the numbers of host_ino(), and below 2^53, since JavaScript rounds larger ones. */
 #define FIRST_NEW_INO (1ULL << 52)
-#define DEVICE_INO_SHIFT 42
-#define MAX_DEVICES 1023
-
 #define NEW_FOLDER_SIZE 4096
-
-uint64_t overlay_ino(const struct mount *mount, dev_t dev, uint64_t host_ino)
-{
-	static dev_t devices[MAX_DEVICES];
-	static uint64_t count;
-	uint64_t index = 0;
-
-	/* Unchanged on the root's own device, where indexes such as git's recorded them. */
-	if (dev == mount->dev)
-		return host_ino;
-	while (index < count && devices[index] != dev)
-		index++;
-	if (index == count && count < MAX_DEVICES)
-		devices[count++] = dev;
-	return host_ino ^ (index + 1) << DEVICE_INO_SHIFT;
-}
 
 static struct overlay_node *allocate(struct mount *mount, mode_t mode)
 {
@@ -66,7 +45,7 @@ struct node *overlay_node_from_host(struct mount *mount, struct origin *origin,
 	node->origin = origin;
 	node->node.attr = attr_from_host(st);
 	node->node.attr.nlink = MAX(node->node.attr.nlink, 1);
-	node->node.attr.ino = overlay_ino(mount, st->st_dev, st->st_ino);
+	node->node.attr.ino = host_ino(mount->dev, st->st_dev, st->st_ino);
 	node->node.inert = true;
 	if (S_ISDIR(st->st_mode))
 		node->folder.complete = !origin;
@@ -176,11 +155,11 @@ static void measure(const struct mount *mount, struct statfs *fs)
 	fs->f_ffree = left / (QUOTA_NODE_BYTES + QUOTA_NAME_BYTES);
 }
 
-int overlay_new(int root_fd, struct mount **out)
+int overlay_new(int root_fd, const struct veil *veil, struct mount **out)
 {
 	struct origin *origin;
 	struct stat st;
-	int err = origin_new_root(root_fd, &origin, &st);
+	int err = origin_new_root(root_fd, veil, &origin, &st);
 
 	if (err < 0)
 		return err;
@@ -206,26 +185,28 @@ struct mount *memory_fs_new(const char *type, mode_t root_mode)
 	return mount;
 }
 
-int overlay_adopt_memfd(int fd, const char *name, const struct cred *cred)
+int overlay_adopt_memfd(int fd, const char *name, const struct actor *actor)
 {
 	static struct mount mount = { .type = "tmpfs", .magic = TMPFS_MAGIC, .anonymous = true };
-	const struct node_spec spec = { S_IFREG | ACCESSPERMS, cred->uid.fs, cred->gid.fs, 0,
-					NULL };
+	const struct node_spec spec = { .mode = S_IFREG | ACCESSPERMS,
+					.uid = actor->cred->uid.fs,
+					.gid = actor->cred->gid.fs };
 	autofree char *text = xasprintf("/memfd:%s (deleted)", name);
-	struct stat st;
+	autoclose int memfd = fd;
+	struct content *content;
+	int err = quota_check(QUOTA_NODE_BYTES);
 
-	if (fstat(fd, &st) < 0)
-		return last_error();
+	if (err == 0)
+		err = content_adopt(take_fd(&memfd), &content);
+	if (err < 0)
+		return err;
 	if (!mount.dev)
 		mount.dev = mount_new_dev();
 
-	/* It starts idle: the guest's descriptor is all that keeps the contents. */
 	autonode struct node *node = &new_node(&mount, &spec)->node;
-	struct handle *handle = &overlay_node_of(node)->file.content_handle;
 	node->attr.nlink = 0;
 	node_place(node, NULL, text);
-	handle->lockable = true;
-	handle_register(handle, node, &st);
-	handle_hold(handle);
-	return 0;
+	err = file_set_content(overlay_node_of(node), content);
+	/* Reopened, since content_in_use() cannot see a memfd's first open file. */
+	return err < 0 ? err : node->ops->open(node, actor, O_RDWR);
 }

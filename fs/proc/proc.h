@@ -63,6 +63,9 @@ struct proc_source {
 	void (*list_sockets)(struct buf *out, int family, int type);
 	/* Adds the text of /proc/sysvipc/NAME. */
 	void (*list_ipc)(struct buf *out, const char *name);
+	/* Whether a limit stands in for the host's memory. If so, gives it and the use, in bytes.
+	 */
+	bool (*memory)(uint64_t *total, uint64_t *used);
 };
 
 /* Neither is attached yet. `source` must outlive the mount. */

@@ -19,9 +19,29 @@ static int show_thread_self(const struct pseudo_request *request, struct buf *ou
 	return 0;
 }
 
-/* The one way to meminfo. top and free keep it open, so they get the host's own file. */
+static int show_limited_meminfo(const struct pseudo_request *request, struct buf *out)
+{
+	static const char *const nothing[] = { "Buffers:",  "Cached:", "SwapCached:",  "SwapTotal:",
+					       "SwapFree:", "Shmem:",  "SReclaimable:" };
+	uint64_t total, used;
+
+	if (!proc_source->memory(&total, &used))
+		return -EIO;
+	buf_printf(out, "MemTotal:       %8lu kB\n", total / 1024);
+	buf_printf(out, "MemFree:        %8lu kB\n", (total - used) / 1024);
+	buf_printf(out, "MemAvailable:   %8lu kB\n", (total - used) / 1024);
+	for (size_t i = 0; i < ARRAY_SIZE(nothing); i++)
+		buf_printf(out, "%-16s%8d kB\n", nothing[i], 0);
+	return 0;
+}
+
+/* top keeps it open and rewinds it, so it gets the host's own file where that will do. */
 static int open_meminfo(const struct pseudo_request *request, int flags)
 {
+	uint64_t total, used;
+
+	if (proc_source->memory(&total, &used))
+		return pseudo_open_snapshot(request, flags);
 	return pseudo_open_host(request, flags);
 }
 
@@ -108,7 +128,7 @@ static const struct pseudo_entry root_entries[] = {
 	{ PSEUDO_TEXT("diskstats", "") },
 	{ PSEUDO_SHOW("filesystems", show_filesystems) },
 	{ PSEUDO_SHOW("loadavg", show_loadavg) },
-	{ PSEUDO_FILE("meminfo", 0444), .open = open_meminfo },
+	{ PSEUDO_SHOW("meminfo", show_limited_meminfo), .open = open_meminfo },
 	{ PSEUDO_LINK("mounts"), .text = "self/mounts" },
 	{ PSEUDO_LINK("net"), .text = "self/net" },
 	{ PSEUDO_TEXT("partitions", "major minor  #blocks  name\n\n") },

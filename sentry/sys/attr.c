@@ -1,5 +1,6 @@
 /* Calls that change a file's mode, owner, size or times. */
 #include "fs/handle.h"
+#include "fs/overlay.h"
 #include "fs/quota.h"
 #include "sentry/handlers.h"
 #include "sentry/sys/args.h"
@@ -91,22 +92,33 @@ long sys_truncate(struct task *task, const struct syscall *call)
 	return err < 0 ? err : vfs_truncate(&task->actor, node, size);
 }
 
-/* Served only so that one call cannot take more memory than the limit on files leaves. */
+/* Served only because a stand-in would give another errno. */
+long sys_ftruncate(struct task *task, const struct syscall *call)
+{
+	autonode struct node *node = NULL;
+	int err = (int64_t)call->arg[1] < 0
+			  ? -EINVAL
+			  : node_of_open_fd(&task->actor, int_arg(call, 0), &node);
+
+	return err < 0 ? err : trap_continue(&task->tracee, TRAP_PROMPT);
+}
+
+/* Served so that one call cannot take more memory than the limit on files leaves. */
 long sys_fallocate(struct task *task, const struct syscall *call)
 {
 	autonode struct node *node = NULL;
 	int64_t length = (int64_t)call->arg[3];
 	int err = node_of_open_fd(&task->actor, int_arg(call, 0), &node);
 
-	if (err == 0)
-		err = node_refresh(node);
 	if (err < 0)
 		return err;
+	if (!node->ops->make_private || call->arg[1] & FALLOC_FL_PUNCH_HOLE || length <= 0)
+		return trap_continue(&task->tracee, TRAP_PROMPT);
+	node_refresh(node);
 	length -= MIN(length, node->attr.blocks * S_BLKSIZE);
-	if (!(call->arg[1] & FALLOC_FL_PUNCH_HOLE) && length > 0 &&
-	    quota_check((uint64_t)length) < 0)
-		return -ENOSPC;
-	return trap_continue(&task->tracee, TRAP_PROMPT);
+	if (!quota_fits((uint64_t)length))
+		overlay_reclaim();
+	return quota_fits((uint64_t)length) ? trap_continue(&task->tracee, TRAP_PROMPT) : -ENOSPC;
 }
 
 static long set_times_at(struct task *task, int dirfd, guest_addr name,

@@ -2,6 +2,7 @@
 #include "platform/x86_64/stub_abi.h"
 #include "sentry/exec.h"
 #include "sentry/handlers.h"
+#include "sentry/limits.h"
 #include "sentry/sys/args.h"
 
 #include <sched.h>
@@ -10,37 +11,32 @@
 	(CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | \
 	 CLONE_NEWPID | CLONE_NEWNET)
 
-static long plain_clone(struct task *task, uint64_t flags)
+static long start_clone(struct task *task, uint64_t flags)
 {
-	int err = task_begin_clone(task, flags);
+	struct syscall traced = task->tracee.call;
 
-	return err < 0 ? err : trap_continue(&task->tracee, TRAP_PROMPT);
+	limits_check_tasks();
+	task_begin_clone(task, flags);
+	if (!(flags & CLONE_UNTRACED))
+		return trap_continue(&task->tracee, TRAP_PROMPT);
+	traced.arg[0] &= ~(uint64_t)CLONE_UNTRACED;
+	/* TRAP_PROMPT would hold signals, and the child would inherit that mask. */
+	return trap_substitute(&task->tracee, traced, TRAP_MAY_BLOCK, NULL);
 }
 
 long sys_clone(struct task *task, const struct syscall *call)
 {
-	struct syscall traced = *call;
-	uint64_t flags = call->arg[0];
-
-	if (flags & NAMESPACE_FLAGS)
-		return -EPERM;
-	if (!(flags & CLONE_UNTRACED))
-		return plain_clone(task, flags);
-
-	int err = task_begin_clone(task, flags);
-	traced.arg[0] &= ~(uint64_t)CLONE_UNTRACED;
-	/* TRAP_PROMPT would hold signals, and the child would inherit that mask. */
-	return err < 0 ? err : trap_substitute(&task->tracee, traced, TRAP_MAY_BLOCK, NULL);
+	return call->arg[0] & NAMESPACE_FLAGS ? -EPERM : start_clone(task, call->arg[0]);
 }
 
 long sys_fork(struct task *task, const struct syscall *call)
 {
-	return plain_clone(task, 0);
+	return start_clone(task, 0);
 }
 
 long sys_vfork(struct task *task, const struct syscall *call)
 {
-	return plain_clone(task, CLONE_VM | CLONE_VFORK);
+	return start_clone(task, CLONE_VM | CLONE_VFORK);
 }
 
 long sys_unshare(struct task *task, const struct syscall *call)

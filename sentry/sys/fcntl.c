@@ -1,7 +1,8 @@
-/* fcntl() and flock(). Locks are the host's own, taken on inodes that only this sandbox has. */
-#include "fs/standin.h"
+/* fcntl() and flock(). */
+#include "fs/handle.h"
 #include "platform/procfs.h"
 #include "sentry/handlers.h"
+#include "sentry/lock.h"
 #include "sentry/sys/args.h"
 
 #include <sys/file.h>
@@ -9,89 +10,13 @@
 #define KERNEL_O_LARGEFILE 0100000
 #define STANDIN_STATUS_FLAGS (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_NONBLOCK)
 
-static bool lock_waits(const struct syscall *call)
-{
-	int command = int_arg(call, 1);
-
-	if (call->nr == __NR_flock)
-		return !(command & LOCK_NB);
-	return command == F_SETLKW || command == F_OFD_SETLKW;
-}
-
-static long take_lock(struct tracee *tracee, long result)
-{
-	if (result < 0)
-		return -ENOLCK;
-	return trap_continue(tracee, lock_waits(&tracee->call) ? TRAP_MAY_BLOCK : TRAP_PROMPT);
-}
-
-static int open_lockable(const struct actor *actor, struct node *node, const struct handle *handle,
-			 int flags)
-{
-	if (handle->kind == HANDLE_DIRECTORY)
-		return standin_open_lockable(node, handle->open_flags);
-	if (!node->ops->make_private)
-		return -ENOLCK;
-
-	int err = node->ops->make_private(node, actor);
-	return err < 0 ? err : node->ops->open(node, actor, O_RDONLY | (flags & O_NONBLOCK));
-}
-
-/* Puts an inode of the sandbox's own behind the descriptor, at the same offset. */
-static long swap_and_lock(struct task *task, int number, struct node *node, struct handle *handle)
-{
-	struct fd_info info;
-	int err = procfs_fd_info(task->tracee.tid, number, &info);
-
-	if (err < 0)
-		return err;
-	int fd = open_lockable(&task->actor, node, handle, info.flags);
-	if (fd < 0)
-		return fd == -ESLEEP ? fd : -ENOLCK;
-	lseek(fd, info.position, SEEK_SET);
-	return trap_install_fd(&task->tracee, fd, number, info.flags, take_lock);
-}
-
-/* A device such as /dev/null is shared with the host, so its locks exclude nobody. */
-static long lock_nothing(const struct task *task, const struct syscall *call)
-{
-	const short unlocked = F_UNLCK;
-	int command = int_arg(call, 1);
-
-	if (call->nr == __NR_flock || (command != F_GETLK && command != F_OFD_GETLK))
-		return 0;
-	return task_write(task, call->arg[2] + offsetof(struct flock, l_type), &unlocked,
-			  sizeof(unlocked));
-}
-
-/*
- * A guest that swaps the descriptor after the check can lock a host file that it may read. That is
- * the one call continued although it is not harmless with every descriptor.
- */
-static long lock(struct task *task, const struct syscall *call)
-{
-	autonode struct node *node = NULL;
-	struct handle *handle;
-	int err = node_of_fd(&task->actor, int_arg(call, 0), &node, &handle);
-
-	if (err < 0)
-		return err;
-	if (handle->kind == HANDLE_PATH)
-		return -EBADF;
-	if (handle->lockable)
-		return take_lock(&task->tracee, 0);
-	if (S_ISCHR(node->attr.mode))
-		return lock_nothing(task, call);
-	return swap_and_lock(task, int_arg(call, 0), node, handle);
-}
-
 long sys_flock(struct task *task, const struct syscall *call)
 {
 	int operation = int_arg(call, 1) & ~LOCK_NB;
 
 	if (operation != LOCK_SH && operation != LOCK_EX && operation != LOCK_UN)
 		return -EINVAL;
-	return lock(task, call);
+	return lock_serve(task, call);
 }
 
 static long get_status(struct task *task, int fd)
@@ -147,7 +72,7 @@ long sys_fcntl(struct task *task, const struct syscall *call)
 	case F_OFD_GETLK:
 	case F_OFD_SETLK:
 	case F_OFD_SETLKW:
-		return lock(task, call);
+		return lock_serve(task, call);
 	case F_SETOWN:
 		if (!owner_exists(int_arg(call, 2)))
 			return -ESRCH;

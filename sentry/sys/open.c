@@ -113,10 +113,8 @@ long sys_memfd_create(struct task *task, const struct syscall *call)
 	if (flags & MFD_HUGETLB)
 		return -EINVAL;
 
-	autoclose int fd = check(memfd_create(name, flags | MFD_CLOEXEC));
-	err = fd < 0 ? fd : overlay_adopt_memfd(fd, name, task->actor.cred);
-	if (err < 0)
-		return err;
-	return trap_install_fd(&task->tracee, take_fd(&fd), -1, flags & MFD_CLOEXEC ? O_CLOEXEC : 0,
-			       NULL);
+	int fd = check(memfd_create(name, flags | MFD_CLOEXEC));
+	if (fd >= 0)
+		fd = overlay_adopt_memfd(fd, name, &task->actor);
+	return trap_install_fd(&task->tracee, fd, -1, flags & MFD_CLOEXEC ? O_CLOEXEC : 0, NULL);
 }

@@ -1,10 +1,13 @@
 /* The ways in which behaviour cases, the model and real programs are run. */
 #include "test/e2e/harness.h"
 
+static const char *const ptrace_flags[] = { "--platform", "ptrace", NULL };
+
 /* Root runs each of these a second time, unprivileged. */
 static const struct mode platforms[] = {
 	{ .name = "native" },
 	{ .name = "sandbox", .sandboxed = true },
+	{ .name = "ptrace", .sandboxed = true, .flags = ptrace_flags },
 };
 
 const struct mode *modes(void)

@@ -156,7 +156,15 @@ FILE_TEST(data, copies_inside_the_kernel)
 	EXPECT_EQ(splice(pipe.fds[0], NULL, target, NULL, 3, 0), 3);
 	EXPECT_OK(ioctl(source, FIONREAD, &left));
 	EXPECT_EQ(left, 4);
-	EXPECT_EQ(copy_file_range(source, NULL, target, NULL, 100, 0), 4);
+	/* An image file and one in memory are on two of the host's file systems. */
+	if (copy_file_range(source, NULL, target, NULL, 100, 0) < 0) {
+		EXPECT_EQ(errno, EXDEV);
+		EXPECT_EQ(sendfile(target, source, NULL, 100), 4);
+	}
+	EXPECT_EQ(copy_file_range(target, &(off_t){ 0 }, OPEN("copy", O_WRONLY | O_CREAT), NULL,
+				  100, 0),
+		  10);
+	EXPECT_STREQ(contents("copy"), FILE_TEXT);
 	EXPECT_OK(fdatasync(target));
 	EXPECT_STREQ(contents("made"), FILE_TEXT);
 }

@@ -1,12 +1,18 @@
-/* Compiles the syscall table with libseccomp, and prints a filter for each platform as C. */
+/* Compiles the syscall table with libseccomp, and prints each platform's filter and the sentry's as
+ * C. */
 #include "platform/channel.h"
 #include "platform/util.h"
 #include "sentry/table.h"
 
 #include <err.h>
 #include <linux/filter.h>
+#include <linux/ptrace.h>
+#include <linux/seccomp.h>
+#include <sched.h>
 #include <seccomp.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 
 /* The level at which libseccomp knows notification, whatever the build machine's kernel does. */
 #define API_LEVEL 6
@@ -56,21 +62,58 @@ static void add_row(scmp_filter_ctx filter, int nr, bool has_listener)
 		must(seccomp_rule_add(filter, SCMP_ACT_TRACE(0), nr, 0), row->name);
 }
 
-/* Whatever no rule allows goes to the sentry, so no two rules can disagree. */
-static void print_filter(const char *name, bool has_listener)
+static scmp_filter_ctx filter_new(uint32_t by_default)
 {
-	scmp_filter_ctx filter = seccomp_init(has_listener ? SCMP_ACT_NOTIFY : SCMP_ACT_TRACE(0));
-	FILE *program = tmpfile();
-	struct sock_filter step;
+	scmp_filter_ctx filter = seccomp_init(by_default);
 
-	if (!filter || !program)
+	if (!filter)
 		errx(1, "cannot start a filter");
 	must(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)),
 	     "other ABIs");
 	must(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, OPTIMIZE_AS_BINARY_TREE),
 	     "optimize");
+	return filter;
+}
+
+/* Whatever no rule allows goes to the sentry, so no two rules can disagree. */
+static scmp_filter_ctx guest_filter(bool has_listener)
+{
+	scmp_filter_ctx filter = filter_new(has_listener ? SCMP_ACT_NOTIFY : SCMP_ACT_TRACE(0));
+
 	for (int nr = 0; nr < SYSCALL_COUNT; nr++)
 		add_row(filter, nr, has_listener);
+	return filter;
+}
+
+static scmp_filter_ctx sentry_filter(bool sanitized)
+{
+	static const struct {
+		int nr;
+		struct pass_rule rule;
+		bool for_sanitizer;
+	} calls[] = {
+#define ALLOW(name) { .nr = __NR_##name },
+#define ALLOW_IF(name, arg, mask, value) \
+	{ .nr = __NR_##name, .rule.tests = { { TEST_MASKED_EQUAL, arg, mask, value } } },
+#define ALLOW_SANITIZER(name) { .nr = __NR_##name, .for_sanitizer = true },
+#include "sentry/own_calls.def"
+	};
+	scmp_filter_ctx filter = filter_new(SCMP_ACT_ERRNO(ENOSYS));
+
+	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
+		if (sanitized || !calls[i].for_sanitizer)
+			allow(filter, calls[i].nr, &calls[i].rule, false);
+	}
+	return filter;
+}
+
+static void print_filter(const char *name, scmp_filter_ctx filter)
+{
+	FILE *program = tmpfile();
+	struct sock_filter step;
+
+	if (!program)
+		err(1, "cannot make a temporary file");
 	must(seccomp_export_bpf(filter, fileno(program)), "export");
 	seccomp_release(filter);
 
@@ -86,7 +129,12 @@ int main(void)
 {
 	must(seccomp_api_set(API_LEVEL), "libseccomp is too old");
 	printf("/* Printed from sentry/table.def by tools/gen/filters.c. */\n");
-	print_filter("notify_filter", true);
-	print_filter("ptrace_filter", false);
+	print_filter("notify_filter", guest_filter(true));
+	print_filter("ptrace_filter", guest_filter(false));
+	printf("#ifdef __SANITIZE_ADDRESS__\n");
+	print_filter("sentry_filter", sentry_filter(true));
+	printf("#else\n");
+	print_filter("sentry_filter", sentry_filter(false));
+	printf("#endif\n");
 	return fflush(stdout) != 0;
 }

@@ -1,6 +1,7 @@
 # What derives from the syscall table: the filters, at build time, and docs/syscalls.md.
 
 TABLE_SOURCES := sentry/table.c sentry/table.h sentry/table.def sentry/table_rules.h \
+	sentry/own_calls.def \
 	$(wildcard platform/x86_64/*.h) platform/channel.h
 
 $(BUILD)/gen/print-%: tools/gen/%.c $(TABLE_SOURCES)
