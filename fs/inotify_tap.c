@@ -16,6 +16,7 @@
 #define HOST_COOKIE_BIT 0x80000000U
 
 struct tap {
+	bool own_close; /* is in the host's queue */
 	struct hash_link link;
 	int number; /* the host's watch descriptor */
 	/* On a memfd. It holds no reference: the node frees it. */
@@ -85,7 +86,7 @@ static void drop_idle_taps(void)
 	for (int i = 0; i < CHECKS_PER_NEW_TAP && !list_empty(&file_taps); i++) {
 		struct tap *tap = list_first(&file_taps, struct tap, file_link);
 
-		/* An unlinked file has no content here, and its tap goes with its last close. */
+		/* An unlinked file's tap goes with its last close. */
 		if (tap->file->attr.nlink > 0 && !open_content(tap->file)) {
 			tap_free(tap);
 		} else {
@@ -129,11 +130,11 @@ bool tap_defer_deletion(struct node *node)
 	const struct content *content = open_content(node);
 
 	/*
-	 * The host can tell of the last close only once the sentry has let go of the memfd, which
-	 * it does when the remover's reference is the last that needs it.
+	 * The host tells of the end once the sentry has let go of the memfd, which it does at the
+	 * last close if the remover's reference is the last that needs it.
 	 */
 	return content && node->refs == node->descriptor_refs + 1 &&
-	       tap_content(node, content, IN_DELETE_SELF) == 0;
+	       tap_content(node, content, IN_DELETE_SELF | IN_CLOSE) == 0;
 }
 
 int tap_host(struct node *node, uint32_t mask, struct tap **out)
@@ -159,9 +160,23 @@ void tap_release(struct tap *tap)
 		tap_free(tap);
 }
 
+void tap_disown_close(struct tap *tap)
+{
+	if (tap && tap->mask & IN_CLOSE_NOWRITE)
+		tap->own_close = true;
+}
+
 static void on_file_event(struct tap *tap, uint32_t mask)
 {
 	autonode struct node *file = node_get(tap->file);
+
+	if (mask & IN_CLOSE_NOWRITE && tap->own_close) {
+		tap->own_close = false;
+		return;
+	}
+	/* So that dropping `file` checks whether that was an unlinked file's last close. */
+	if (mask & IN_CLOSE)
+		file->idled = false;
 
 	if (mask & IN_IGNORED) {
 		tap_free(tap);

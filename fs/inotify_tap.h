@@ -39,6 +39,9 @@ struct list *tap_observers(struct tap *tap);
 /* Call after taking an observer off a host node's tap. The last one takes the tap with it. */
 void tap_release(struct tap *tap);
 
+/* Says that the sentry itself has just closed the file, read-only. Takes NULL. */
+void tap_disown_close(struct tap *tap);
+
 void tap_free(struct tap *tap); /* takes NULL */
 
 /*

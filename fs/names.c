@@ -130,7 +130,7 @@ int vfs_link(const struct actor *actor, struct node *node, const struct guest_pa
 	err = walk.dir->ops->link(walk.dir, walk.name, node);
 	if (err < 0)
 		return err;
-	node->linkable = false;
+	node->linkable = node->idled = false;
 	node_notify_one(node, IN_ATTRIB, node, NULL, 0);
 	node_notify_one(walk.dir, IN_CREATE, node, walk.name, 0);
 	return 0;

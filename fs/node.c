@@ -52,8 +52,11 @@ void node_put(struct node *node)
 		node_free(node);
 		node = parent;
 	}
-	if (node && node->attr.nlink == 0 && node->refs == node->descriptor_refs && node->ops->idle)
+	if (node && node->attr.nlink == 0 && node->refs == node->descriptor_refs && !node->idled &&
+	    node->ops->idle) {
+		node->idled = true;
 		node->ops->idle(node);
+	}
 }
 
 void node_place(struct node *node, struct node *parent, const char *name)

@@ -166,6 +166,7 @@ struct node {
 	struct node *parent;
 	char *name;
 	bool unlinked; /* from that place */
+	bool idled;    /* `idle` has run; clear this to have it run again */
 	bool linkable; /* made by O_TMPFILE, and may still get a name */
 	bool inert;    /* a host device, which opens nothing */
 	struct attr attr;

@@ -4,6 +4,7 @@
  */
 #include "fs/overlay.h"
 
+#include "fs/inotify_tap.h"
 #include "fs/overlay/internal.h"
 #include "fs/quota.h"
 #include "fs/vfs.h"
@@ -81,10 +82,10 @@ void file_mark_busy(struct overlay_node *node)
 static bool is_in_use(const struct overlay_node *node, bool writers_only)
 {
 	const struct content *content = node->file.content;
-	/* A watcher would take the probe's close for a guest's. */
-	int in_use = !content ? 0 : node->node.tap ? -EBUSY : content_in_use(content, writers_only);
+	int in_use = content ? content_in_use(content, writers_only) : 0;
 
-	/* Then, and where leases are turned off, the census has the last word. */
+	tap_disown_close(node->node.tap);
+	/* Where leases are turned off, the census has the last word. */
 	return in_use < 0 ? list_linked(&node->file.content_handle.held_link) : in_use;
 }
 
@@ -233,9 +234,8 @@ static void idle(struct node *base)
 {
 	struct overlay_node *node = overlay_node_of(base);
 
-	if (!node->file.content || node->file.orphaned)
+	if (!node->file.content)
 		return;
-	node->file.orphaned = true;
 	if (is_in_use(node, false))
 		file_mark_busy(node);
 	else

@@ -210,7 +210,6 @@ static int add_link(struct node *dir, const char *name, struct node *node)
 		return err;
 	add_name(dir, name, node);
 	node->attr.nlink++;
-	overlay_node_of(node)->file.orphaned = false;
 	return 0;
 }
 

@@ -47,7 +47,6 @@ struct file {
 	struct copy_up *copy_up;
 	int copy_error;
 	uint64_t charged;
-	bool orphaned; /* unlinked, and left to guests' descriptors */
 	struct list busy_link;
 	char *target; /* of a symlink */
 };

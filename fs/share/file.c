@@ -92,6 +92,7 @@ static void seen(struct node *base, const struct actor *actor, int fd, const str
 	/* With a link it is another file, which has been given the deleted one's number. */
 	if (pin >= 0 && st->st_nlink == 0)
 		content_adopt(take_fd(&pin), &node->pin);
+	base->idled = false;
 }
 
 const struct node_ops share_file_ops = {
