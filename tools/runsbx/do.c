@@ -109,7 +109,9 @@ static int launch(struct run *run, struct buf *why)
 
 	if (err < 0)
 		return err;
-	err = choose_cgroup(run, sentry.pid, why);
+	err = plan_add_defaults(&run->plan, why);
+	if (err == 0)
+		err = choose_cgroup(run, sentry.pid, why);
 	if (err < 0) {
 		child_finish(&sentry, 0);
 		return err;

@@ -95,6 +95,8 @@ int verb_explain(const struct options *options)
 	if (result == 0)
 		result = plan_build(&plan, options, &why);
 	if (result == 0)
+		result = plan_add_defaults(&plan, &why);
+	if (result == 0)
 		result = consult(&plan, path, &answer, &why);
 	if (result == 0)
 		result = read_verdict(&answer, &line, &why);

@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "tools/runsbx/paths.h"
+#include "tools/runsbx/survey.h"
 
 /*
  * Names are separated by spaces, and each starts with where it is:
@@ -97,9 +98,9 @@ static const struct {
 struct places {
 	struct rule_set *set;
 	const char *reason;
-	/* The caller's home, without symlinks; NULL and -1 if there is none. */
+	/* The caller's home, without symlinks; NULL if there is none. */
 	char *home;
-	int home_fd;
+	struct survey survey;
 	/* Real paths of /root, of the pattern for other homes, and of each movable folder. */
 	char *root_home, *all_homes, *moved[ARRAY_SIZE(movable)];
 	bool home_is_usual;
@@ -122,7 +123,7 @@ static void find_homes(struct places *places)
 	if (!home)
 		return;
 	places->home = real_path(home);
-	places->home_fd = open(places->home, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	survey_open(&places->survey, places->home);
 	places->home_is_usual = streq(places->home, places->root_home) ||
 				(path_is_within(places->home, homes) &&
 				 strrchr(places->home, '/') == places->home + strlen(homes));
@@ -141,7 +142,7 @@ static void find_moved_folders(struct places *places)
 static void places_free(struct places *places)
 {
 	free(places->home);
-	close_fd(&places->home_fd);
+	survey_close(&places->survey);
 	free(places->root_home);
 	free(places->all_homes);
 	for (size_t i = 0; i < ARRAY_SIZE(movable); i++)
@@ -184,8 +185,7 @@ static void hide_in_homes(const struct places *places, const char *name)
 		  path_join(places->all_homes, name));
 	if (places->home && !places->home_is_usual)
 		rules_add_below(places->set, RULE_HIDE_DEFAULT, places->home, name, places->reason);
-	if (places->home_fd >= 0 && !has_wildcard(name) &&
-	    path_may_have_symlink(places->home_fd, name)) {
+	if (places->home && !has_wildcard(name) && survey_may_have_symlink(&places->survey, name)) {
 		autofree char *path = path_join(places->home, name);
 
 		hide_with_target(places, path);
@@ -253,7 +253,8 @@ static void hide_state(struct rule_set *set)
 
 void hidden_add_defaults(struct rule_set *set)
 {
-	__attribute__((cleanup(places_free))) struct places places = { .set = set, .home_fd = -1 };
+	__attribute__((cleanup(places_free))) struct places places = { .set = set,
+								       .survey.fd = -1 };
 
 	find_homes(&places);
 	find_moved_folders(&places);

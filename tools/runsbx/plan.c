@@ -47,12 +47,9 @@ static int add_rules(struct plan *plan, const struct options *options, struct bu
 		err = rules_hide(&plan->rules, options->hidden.items[i], why);
 	for (size_t i = 0; i < options->shown.count && err == 0; i++)
 		err = rules_show(&plan->rules, options->shown.items[i], why);
-	if (err < 0)
-		return err;
-	hidden_add_defaults(&plan->rules);
-	if (options->config.project_view)
+	if (err == 0 && options->config.project_view)
 		project_add_rules(&plan->rules, plan->environment.envp, plan->workdir);
-	return 0;
+	return err;
 }
 
 static int check_length(const char *path, struct buf *why)
@@ -123,19 +120,19 @@ int plan_build(struct plan *plan, const struct options *options, struct buf *why
 		err = choose_workdir(plan, options, why);
 	if (err == 0)
 		err = add_mounts(plan, options, why);
-	if (err == 0)
-		err = add_rules(plan, options, why);
-	if (err == 0)
-		err = check_sizes(plan, why);
-	if (err < 0)
-		return err;
 	plan->config = options->config;
+	return err < 0 ? err : add_rules(plan, options, why);
+}
+
+int plan_add_defaults(struct plan *plan, struct buf *why)
+{
+	hidden_add_defaults(&plan->rules);
 	plan->config.rules = plan->rules.items;
 	plan->config.rule_count = (uint32_t)plan->rules.count;
 	plan->config.mounts = plan->mounts.items;
 	plan->config.mount_count = (uint32_t)plan->mounts.count;
 	complete_limits(&plan->config.limits, &plan->mounts);
-	return 0;
+	return check_sizes(plan, why);
 }
 
 void plan_free(struct plan *plan)

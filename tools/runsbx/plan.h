@@ -16,9 +16,12 @@ struct plan {
 	struct mount_set mounts;
 };
 
-/* Zero `plan` first, and free it whatever the result. */
+/* What the flags ask for. Zero `plan` first, and free it whatever the result. */
 int plan_build(struct plan *plan, const struct options *options, struct buf *why);
 void plan_free(struct plan *plan);
 
-/* Sends CONTROL_CONFIGURE. */
+/* Completes a built plan. It stands apart so that it can be done while the sentry loads. */
+int plan_add_defaults(struct plan *plan, struct buf *why);
+
+/* Sends a completed plan as CONTROL_CONFIGURE. */
 int plan_send(const struct plan *plan, int socket);
