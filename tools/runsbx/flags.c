@@ -255,7 +255,7 @@ const struct flag flags[] = {
 	{
 		.name = "view",
 		.value = "NAME",
-		.help = "host (default), or project: system, tools and this folder",
+		.help = "host (default), or project: tools and this folder",
 		.expects = "host or project",
 		.set = set_view,
 	},
@@ -312,14 +312,14 @@ const struct flag flags[] = {
 	{
 		.name = "memory",
 		.value = "SIZE",
-		.help = "end it at SIZE of memory: 512M, 2G (default: 90%)",
+		.help = "end it at SIZE of memory (default: 90% of RAM)",
 		.expects = A_SIZE,
 		.set = set_memory,
 	},
 	{
 		.name = "disk",
 		.value = "SIZE",
-		.help = "end it at SIZE of written files (default: 50% of memory)",
+		.help = "end it at SIZE of files written (default: 50% of RAM)",
 		.expects = A_SIZE,
 		.set = set_disk,
 	},

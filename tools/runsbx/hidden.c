@@ -106,23 +106,16 @@ struct places {
 	bool home_is_usual;
 };
 
-static char *real_path(const char *path)
-{
-	autolist struct strlist spellings = { 0 };
-
-	return xstrdup(path_spellings(path, &spellings));
-}
-
 static void find_homes(struct places *places)
 {
-	autofree char *homes = real_path("/home");
+	autofree char *homes = path_resolve("/home");
 	const char *home = home_folder();
 
-	places->root_home = real_path("/root");
+	places->root_home = path_resolve("/root");
 	places->all_homes = path_join(homes, "*");
 	if (!home)
 		return;
-	places->home = real_path(home);
+	places->home = path_resolve(home);
 	survey_open(&places->survey, places->home);
 	places->home_is_usual = streq(places->home, places->root_home) ||
 				(path_is_within(places->home, homes) &&
@@ -135,7 +128,7 @@ static void find_moved_folders(struct places *places)
 		const char *value = getenv(movable[i].variable);
 
 		if (value && value[0] == '/')
-			places->moved[i] = real_path(value);
+			places->moved[i] = path_resolve(value);
 	}
 }
 

@@ -144,6 +144,13 @@ const char *path_spellings(const char *path, struct strlist *spellings)
 	return spellings->items[spellings->count - 1];
 }
 
+char *path_resolve(const char *path)
+{
+	autolist struct strlist spellings = { 0 };
+
+	return xstrdup(path_spellings(path, &spellings));
+}
+
 bool path_may_have_symlink(int folder, const char *path)
 {
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS };

@@ -31,5 +31,8 @@ int path_make_absolute(const char *typed, const char *what, char **absolute, str
  */
 const char *path_spellings(const char *path, struct strlist *spellings);
 
+/* That last spelling alone. */
+char *path_resolve(const char *path);
+
 /* False if no component of `path` is a symlink. One look-up, which opens nothing for reading. */
 bool path_may_have_symlink(int folder, const char *path);

@@ -47,9 +47,14 @@ static int add_rules(struct plan *plan, const struct options *options, struct bu
 		err = rules_hide(&plan->rules, options->hidden.items[i], why);
 	for (size_t i = 0; i < options->shown.count && err == 0; i++)
 		err = rules_show(&plan->rules, options->shown.items[i], why);
-	if (err == 0 && options->config.project_view)
-		project_add_rules(&plan->rules, plan->environment.envp, plan->workdir);
-	return err;
+	if (err < 0 || !options->config.project_view)
+		return err;
+
+	autofree char *spelled = take_ptr(&plan->workdir);
+	project_add_rules(&plan->rules, plan->environment.envp, spelled);
+	/* As in ../other, the way there may lead through a folder that is out of view. */
+	plan->workdir = path_resolve(spelled);
+	return 0;
 }
 
 static int check_length(const char *path, struct buf *why)
