@@ -152,7 +152,8 @@ static void post(struct queue *queue, struct transfer *sender)
 static struct transfer *first_ready_sender(const struct queue *queue)
 {
 	list_for_each(sender, &queue->object.sleepers, struct transfer, sleeper.link) {
-		if (sender->sending && has_room(queue, sender->message))
+		/* A receiver has no message while it sleeps. */
+		if (sender->message && has_room(queue, sender->message))
 			return sender;
 	}
 	return NULL;
@@ -314,10 +315,10 @@ static int set_status(const struct task *task, int id, guest_addr from)
 {
 	struct ipc_object *object;
 	struct msqid_ds status;
-	int err = task_read(task, from, &status, sizeof(status));
 
-	if (err == 0)
-		err = ipc_find_owned(&queues, task, id, &object);
+	if (task_read(task, from, &status, sizeof(status)) < 0)
+		return -EFAULT;
+	int err = ipc_find_owned(&queues, task, id, &object);
 	if (err < 0)
 		return err;
 	if (status.msg_qbytes > DEFAULT_QUEUE_BYTES &&

@@ -83,10 +83,10 @@ static int set_status(const struct task *task, int id, guest_addr from)
 {
 	struct ipc_object *object;
 	struct semid_ds status;
-	int err = task_read(task, from, &status, sizeof(status));
 
-	if (err == 0)
-		err = ipc_find_owned(&sets, task, id, &object);
+	if (task_read(task, from, &status, sizeof(status)) < 0)
+		return -EFAULT;
+	int err = ipc_find_owned(&sets, task, id, &object);
 	return err < 0 ? err : ipc_set(object, &status.sem_perm);
 }
 

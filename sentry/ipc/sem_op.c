@@ -290,8 +290,9 @@ static long operate(struct task *task, const struct syscall *call, guest_addr ti
 	int err = read_request(task, call->arg[1], (unsigned int)call->arg[2], &request);
 	if (err == 0 && timeout)
 		err = set_deadline(task, timeout);
-	if (err == 0)
-		err = sem_set_find(task, int_arg(call, 0), 0, &set);
+	if (err < 0)
+		return err;
+	err = sem_set_find(task, int_arg(call, 0), 0, &set);
 	if (err == 0)
 		err = admit(task, set, request);
 	if (err < 0)

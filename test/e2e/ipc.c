@@ -39,9 +39,9 @@ Test(ipc, hosts_objects_are_invisible)
 {
 	key_t key = unused_key();
 
-	shmget(key, 1, IPC_CREAT | 0600);
-	semget(key, 1, IPC_CREAT | 0600);
-	msgget(key, IPC_CREAT | 0600);
+	cr_expect_geq(shmget(key, 1, IPC_CREAT | 0600), 0);
+	cr_expect_geq(semget(key, 1, IPC_CREAT | 0600), 0);
+	cr_expect_geq(msgget(key, IPC_CREAT | 0600), 0);
 	struct process *guest = get_in_sandbox(key, 0);
 	cr_assert_eq(remove_from_host(key), 3);
 	assert_output(guest, "nnn");
