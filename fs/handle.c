@@ -9,10 +9,11 @@
 /* A descriptor that moves to another number during a census can be missed once. */
 #define MISSES_TO_LET_GO 2
 #define MIN_HOLDS_PER_CENSUS 2048
+#define MAX_HELD (1 << 20)
 
 static struct hash_table by_inode;
 static struct list held;
-static size_t new_holds, holds_per_census = MIN_HOLDS_PER_CENSUS, descriptors_seen;
+static size_t held_count, new_holds, holds_per_census = MIN_HOLDS_PER_CENSUS, descriptors_seen;
 static bool census_incomplete;
 
 struct handle *handle_find(dev_t dev, ino_t ino)
@@ -55,6 +56,7 @@ void handle_hold(struct handle *handle)
 	list_append(&held, &handle->held_link);
 	node_get(handle->node);
 	handle->node->descriptor_refs += handle->kind == HANDLE_DATA;
+	held_count++;
 	new_holds++;
 }
 
@@ -65,6 +67,7 @@ void handle_let_go(struct handle *handle)
 	if (!list_linked(&handle->held_link))
 		return;
 	list_remove(&handle->held_link);
+	held_count--;
 	node->descriptor_refs -= handle->kind == HANDLE_DATA;
 	if (handle->release) {
 		handle_unregister(handle);
@@ -113,6 +116,8 @@ int node_of_fd(const struct actor *actor, int fd, struct node **node, struct han
 	if (found) {
 		*node = node_get(found->node);
 		found->misses = 0;
+	} else if (handle_table_full()) {
+		return -ENFILE;
 	} else {
 		*node = foreign_node_new(actor, &st);
 		found = handle_new_for(*node, &st, S_ISFIFO(st.st_mode) || S_ISSOCK(st.st_mode));
@@ -136,6 +141,11 @@ int node_of_open_fd(const struct actor *actor, int fd, struct node **node)
 		return -EBADF;
 	*node = take_ptr(&found);
 	return 0;
+}
+
+bool handle_table_full(void)
+{
+	return held_count >= MAX_HELD;
 }
 
 bool handle_census_due(void)
@@ -195,7 +205,7 @@ void handle_census_end(void)
 		handle_let_go(handle);
 
 	/* So that each hold pays for a bounded part of the next census. */
-	holds_per_census = MAX(MIN_HOLDS_PER_CENSUS, 2 * descriptors_seen);
+	holds_per_census = MIN(MAX(MIN_HOLDS_PER_CENSUS, 2 * descriptors_seen), MAX_HELD / 8);
 	new_holds = descriptors_seen = 0;
 	census_incomplete = false;
 }

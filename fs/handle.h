@@ -65,6 +65,9 @@ int node_of_fd(const struct actor *actor, int fd, struct node **node, struct han
 /* As node_of_fd(), but O_PATH descriptors give -EBADF. */
 int node_of_open_fd(const struct actor *actor, int fd, struct node **node);
 
+/* Whether guests hold so many distinct files that no more may be opened. */
+bool handle_table_full(void);
+
 /* Whether enough handles have been held since the last census to pay for another. */
 bool handle_census_due(void);
 

@@ -129,7 +129,7 @@ int vfs_open(const struct actor *actor, const struct guest_path *path,
 
 	if (fifo_resume_open(actor, request->flags, &err))
 		return err;
-	err = check_flags(request->flags);
+	err = handle_table_full() ? -ENFILE : check_flags(request->flags);
 	if (err == 0)
 		err = walk_to_parent(&walk, actor, path, walk_flags(request));
 	if (err < 0)

@@ -17,7 +17,8 @@ struct rule {
 	/*
 	 * An absolute path on the host. No symlink is followed in matching it, so give a rule for
 	 * each spelling. Unless it is `literal`, each component is an fnmatch() pattern whose
-	 * wildcards match a leading dot too, and "**" is any number of components.
+	 * wildcards match a leading dot too, and "**" is any number of components. Rules that hide
+	 * ignore the case of ASCII letters.
 	 */
 	bool literal;
 	const char *pattern;

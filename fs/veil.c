@@ -183,11 +183,15 @@ struct veil *veil_compile(const struct rule *rules, size_t count, bool project_v
 	return veil_new(&state, &set);
 }
 
+/* Hiding ignores case, as some of the host's file systems do. */
 static bool matches(const struct step *step, const char *name)
 {
+	bool any_case = step->kinds & HIDING_KINDS;
+
 	if (step->match == MATCH_NAME)
-		return step->name[0] == name[0] && streq(step->name, name);
-	return step->match == MATCH_PATTERN && fnmatch(step->name, name, 0) == 0;
+		return (any_case ? strcasecmp(step->name, name) : strcmp(step->name, name)) == 0;
+	return step->match == MATCH_PATTERN &&
+	       fnmatch(step->name, name, any_case ? FNM_CASEFOLD : 0) == 0;
 }
 
 static bool is_same(const struct veil *veil, const struct veil *state, const struct buf *set)

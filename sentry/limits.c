@@ -2,6 +2,7 @@
 
 #include "fs/overlay.h"
 #include "fs/quota.h"
+#include "platform/procfs.h"
 #include "sentry/sandbox.h"
 #include "sentry/usage.h"
 
@@ -20,6 +21,9 @@
 static struct limits limits;
 static cpu_set_t cpus;
 static uint64_t peak_memory;
+
+/* Closed for each sample, so that guests cannot blind it by using up the sentry's descriptors. */
+static int spare_fd = -1;
 
 static _Noreturn void reach(enum limit_kind limit)
 {
@@ -75,12 +79,14 @@ static void sample(struct timer *timer)
 {
 	int64_t start = monotonic_ns();
 
+	close_fd(&spare_fd);
 	overlay_reclaim();
 
 	uint64_t memory = memory_used(limits.memory_bytes ? limits.memory_bytes : UINT64_MAX);
 	peak_memory = MAX(peak_memory, memory);
 
 	int64_t left = time_to_first_limit(memory);
+	spare_fd = fcntl(procfs_fd(), F_DUPFD_CLOEXEC, 0);
 	schedule(timer, left, monotonic_ns() - start);
 }
 
@@ -124,6 +130,7 @@ void limits_start(const struct limits *given)
 	static struct timer sampler = { .fire = sample };
 
 	limits = *given;
+	spare_fd = fcntl(procfs_fd(), F_DUPFD_CLOEXEC, 0);
 	sched_getaffinity(0, sizeof(cpus), &cpus);
 	if (limits.cpus)
 		choose_cpus();

@@ -24,9 +24,6 @@ static long continue_if_known(struct task *task, pid_t pid)
 		return continue_if_known(task, int_arg(call, 0));      \
 	}
 
-NAMES_PROCESS(pidfd_open)
-NAMES_PROCESS(get_robust_list)
-NAMES_PROCESS(sched_getaffinity)
 NAMES_PROCESS(sched_getparam)
 NAMES_PROCESS(sched_setparam)
 NAMES_PROCESS(sched_getscheduler)
@@ -35,21 +32,40 @@ NAMES_PROCESS(sched_getattr)
 NAMES_PROCESS(sched_setattr)
 NAMES_PROCESS(sched_rr_get_interval)
 
+/* Opened here and checked afterwards, since a pidfd would keep a mistake about the id for good. */
+long sys_pidfd_open(struct task *task, const struct syscall *call)
+{
+	pid_t pid = int_arg(call, 0);
+
+	if (pid <= 0)
+		return -EINVAL;
+	if (!guest_id_exists(pid))
+		return -ESRCH;
+
+	autoclose int fd =
+		(int)check_long(syscall(__NR_pidfd_open, pid_to_host(pid), call->arg[1]));
+	if (!guest_id_exists(pid))
+		return -ESRCH;
+	return trap_install_fd(&task->tracee, take_fd(&fd), -1, O_CLOEXEC, NULL);
+}
+
 /* The host lets a process join only a group of its own session, which holds only guests. */
 long sys_setpgid(struct task *task, const struct syscall *call)
 {
 	return continue_if_known(task, int_arg(call, 0));
 }
 
-long sys_getpgid(struct task *task, const struct syscall *call)
-{
-	return int_arg(call, 0) < 0 ? -ESRCH : continue_if_known(task, int_arg(call, 0));
-}
+/* These take a negative id for one that does not exist. */
+#define ASKS_ABOUT_PROCESS(name)                                                                  \
+	long sys_##name(struct task *task, const struct syscall *call)                            \
+	{                                                                                         \
+		return int_arg(call, 0) < 0 ? -ESRCH : continue_if_known(task, int_arg(call, 0)); \
+	}
 
-long sys_getsid(struct task *task, const struct syscall *call)
-{
-	return sys_getpgid(task, call);
-}
+ASKS_ABOUT_PROCESS(getpgid)
+ASKS_ABOUT_PROCESS(getsid)
+ASKS_ABOUT_PROCESS(get_robust_list)
+ASKS_ABOUT_PROCESS(sched_getaffinity)
 
 /* `first_kind` is the call's constant for a process. Those for a group and a user follow it. */
 static long priority_call(struct task *task, const struct syscall *call, int first_kind, bool sets)

@@ -23,9 +23,14 @@ static bool may_signal(const struct task *task, const struct task *target, int s
 
 static long signal_one(struct task *task, pid_t guest_tid, int signal)
 {
+	const struct task *target = task_find(pid_to_host(guest_tid));
+
 	if (guest_tid <= 0 || !guest_id_exists(guest_tid))
 		return -ESRCH;
-	if (!may_signal(task, task_find(pid_to_host(guest_tid)), signal))
+	/* Nothing reaches a zombie, and its parent can free its id at any moment. */
+	if (!target)
+		return signal < 0 || signal >= NSIG ? -EINVAL : 0;
+	if (!may_signal(task, target, signal))
 		return -EPERM;
 	return trap_continue(&task->tracee, TRAP_PROMPT);
 }
