@@ -125,29 +125,16 @@ void tap_file(struct node *node, uint32_t mask)
 		on_overflow();
 }
 
-int tap_probe(const struct node *file, const struct content *content, bool writers_only)
-{
-	const struct tap *tap = file->tap;
-	char path[CONTENT_PATH_SIZE];
-
-	if (!tap || !(tap->mask & IN_CLOSE_NOWRITE))
-		return content_in_use(content, writers_only);
-	/* A guest's close in this moment is missed too, which only a deleted file is worth. */
-	if (file->attr.nlink > 0)
-		return -EBUSY;
-	content_path(content, path);
-	inotify_add_watch(host.fd, path, (tap->mask & ~IN_CLOSE_NOWRITE) | IN_DELETE_SELF);
-	int in_use = content_in_use(content, writers_only);
-	inotify_add_watch(host.fd, path, tap->mask);
-	return in_use;
-}
-
 bool tap_defer_deletion(struct node *node)
 {
 	const struct content *content = open_content(node);
 
-	return content && tap_content(node, content, IN_CLOSE) == 0 &&
-	       tap_probe(node, content, false) > 0;
+	/*
+	 * The host tells of the end once the sentry has let go of the memfd, which it does at the
+	 * last close if the remover's reference is the last that needs it.
+	 */
+	return content && node->refs == node->descriptor_refs + 1 &&
+	       tap_content(node, content, IN_DELETE_SELF | IN_CLOSE) == 0;
 }
 
 int tap_host(struct node *node, uint32_t mask, struct tap **out)
@@ -191,12 +178,15 @@ static void on_file_event(struct tap *tap, uint32_t mask)
 	if (mask & IN_CLOSE)
 		file->idled = false;
 
-	if (mask & IN_IGNORED || !is_observed(file))
+	if (mask & IN_IGNORED) {
 		tap_free(tap);
-	else if (mask & TAP_FILE_EVENTS)
+		if (file->attr.nlink == 0)
+			node_notify_one(file, IN_DELETE_SELF, file, NULL, 0);
+	} else if (!is_observed(file)) {
+		tap_free(tap);
+	} else if (mask & TAP_FILE_EVENTS) {
 		node_notify(file, mask);
-	if (mask & (IN_CLOSE | IN_IGNORED) && file->attr.nlink == 0)
-		node_notify_one(file, IN_DELETE_SELF, file, NULL, 0);
+	}
 }
 
 static void on_event(const struct inotify_event *event)

@@ -27,12 +27,9 @@ void tap_file(struct node *node, uint32_t mask);
 
 /*
  * For a file that has just lost its last link: whether its IN_DELETE_SELF is to wait, as on Linux,
- * until it is closed. If so, its observers get that event again at each close, and ask again.
+ * until it is closed. If so, its observers get that event again then.
  */
 bool tap_defer_deletion(struct node *node);
-
-/* content_in_use() for a file that may be tapped: watchers do not hear the probe's own close. */
-int tap_probe(const struct node *file, const struct content *content, bool writers_only);
 
 /* Finds or makes the tap on a host node, for at least `mask`. A new one needs an observer at once.
  */
