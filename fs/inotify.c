@@ -12,6 +12,9 @@
 /* Each instance takes a descriptor of the sentry's. Together they get this fraction at most. */
 #define DESCRIPTOR_SHARE 32
 
+#define FOLDER_CHECK_PERIOD (100 * NS_PER_MS)
+#define FOLDERS_PER_CHECK 512
+
 struct inotify {
 	struct node node;
 	struct handle handle;
@@ -28,12 +31,13 @@ struct mark {
 	struct list sibling; /* in its instance's `watches` */
 	struct inotify *inotify;
 	struct node *node;
-	struct tap *tap; /* observed in place of the node, if that is the host's */
+	struct tap *tap;         /* observed in place of the node, if that is the host's */
+	struct list folder_link; /* in `host_folders` */
 	int number;
 	uint32_t mask;
 };
 
-static struct list instances;
+static struct list instances, host_folders;
 static size_t instance_count;
 static struct hash_table marks;
 
@@ -46,6 +50,7 @@ static void mark_free(struct mark *mark)
 {
 	list_remove(&mark->observer.link);
 	list_remove(&mark->sibling);
+	list_remove(&mark->folder_link);
 	hash_remove(&marks, &mark->link);
 	if (mark->tap)
 		tap_release(mark->tap);
@@ -75,8 +80,48 @@ static void on_host_event(struct observer *observer, uint32_t mask, struct node 
 {
 	struct mark *mark = container_of(observer, struct mark, observer);
 
+	/* That may have been its last link. Then this makes the sentry let go of the host's file.
+	 */
+	if (!name && mask & IN_ATTRIB) {
+		autonode struct node *node = node_get(mark->node);
+
+		node_refresh(node);
+	}
 	if (!name || !node_name_hidden(mark->node, name))
 		report(mark, mask, name, cookie);
+}
+
+/* The host says nothing of a folder's removal while the sentry has it open, so they are asked. */
+static void check_host_folders(struct timer *timer)
+{
+	struct list present = { 0 }, removed = { 0 };
+	struct mark *mark;
+
+	for (int i = 0; i < FOLDERS_PER_CHECK && !list_empty(&host_folders); i++) {
+		mark = list_first(&host_folders, struct mark, folder_link);
+		node_refresh(mark->node);
+		list_remove(&mark->folder_link);
+		list_append(mark->node->attr.nlink > 0 ? &present : &removed, &mark->folder_link);
+	}
+	/* What happened inside them comes first. */
+	tap_drain();
+	list_for_each(gone, &removed, struct mark, folder_link)
+		report(gone, IN_DELETE_SELF, NULL, 0);
+	while ((mark = list_first(&present, struct mark, folder_link))) {
+		list_remove(&mark->folder_link);
+		list_append(&host_folders, &mark->folder_link);
+	}
+	if (!list_empty(&host_folders))
+		timer_start(timer, monotonic_ns() + FOLDER_CHECK_PERIOD);
+}
+
+static void add_host_folder(struct mark *mark)
+{
+	static struct timer timer = { .fire = check_host_folders };
+
+	list_append(&host_folders, &mark->folder_link);
+	if (!timer_pending(&timer))
+		timer_start(&timer, monotonic_ns() + FOLDER_CHECK_PERIOD);
 }
 
 static void on_vfs_event(struct observer *observer, uint32_t mask, struct node *subject,
@@ -127,6 +172,8 @@ static struct mark *mark_new(struct inotify *inotify, struct node *node, struct 
 	list_append(tap ? tap_observers(tap) : &node->observers, &mark->observer.link);
 	list_append(&inotify->watches, &mark->sibling);
 	hash_insert(&marks, &mark->link, mark_hash(inotify, mark->number));
+	if (tap && S_ISDIR(node->attr.mode))
+		add_host_folder(mark);
 	return mark;
 }
 
@@ -146,11 +193,13 @@ static void tap_open_files(struct mark *mark)
 
 int inotify_watch(struct inotify *inotify, struct node *node, uint32_t mask)
 {
+	/* What it takes to learn of a host node's end, whatever the guest asks for. */
+	uint32_t end_events = IN_DELETE_SELF | (S_ISDIR(node->attr.mode) ? 0 : IN_ATTRIB);
 	struct tap *tap = NULL;
 	int err = tap_start(on_overflow);
 
 	if (err == 0 && node->ops->watch_host)
-		err = tap_host(node, mask, &tap);
+		err = tap_host(node, mask | end_events, &tap);
 	if (err < 0)
 		return err;
 

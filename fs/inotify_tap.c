@@ -16,12 +16,12 @@
 #define HOST_COOKIE_BIT 0x80000000U
 
 struct tap {
-	bool own_close; /* is in the host's queue */
 	struct hash_link link;
 	int number; /* the host's watch descriptor */
 	/* On a memfd. It holds no reference: the node frees it. */
 	struct node *file;
 	uint32_t mask;
+	bool own_close; /* is in the host's queue */
 	struct list file_link;
 	/* On a host node. */
 	struct list observers;
@@ -145,8 +145,7 @@ int tap_host(struct node *node, uint32_t mask, struct tap **out)
 	if (fd < 0)
 		return fd;
 	format_into(path, sizeof(path), "/proc/self/fd/%d", fd);
-	/* The host wants at least one event. */
-	return tap_path(path, (mask & (IN_ALL_EVENTS | IN_EXCL_UNLINK)) | IN_DELETE_SELF, out);
+	return tap_path(path, mask & (IN_ALL_EVENTS | IN_EXCL_UNLINK), out);
 }
 
 struct list *tap_observers(struct tap *tap)

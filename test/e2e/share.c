@@ -82,6 +82,24 @@ Test(share, tells_inotify_of_the_hosts_edits_but_not_of_hidden_names)
 	assert_output(process_finish(run), "ready\nnew\n");
 }
 
+Test(share, tells_inotify_when_the_host_deletes_what_is_watched)
+{
+	const char *folder = TREE("out/file", "out/sub/");
+	const char *script =
+		"python3 -uc \"import ctypes, os, struct; libc = ctypes.CDLL(None);"
+		"fd = libc.inotify_init(); IN_DELETE_SELF = 0x400; open('out/file').close();"
+		"[libc.inotify_add_watch(fd, p, IN_DELETE_SELF) for p in (b'out/file', "
+		"b'out/sub')];"
+		"print('ready');"
+		"print(sorted(struct.unpack('iI8x', os.read(fd, 16)) for _ in range(4)))\"";
+	struct process *run = start_in(folder, SHARE, script);
+
+	cr_assert_eq(unlink(path_in(folder, "out/file")), 0);
+	cr_assert_eq(rmdir(path_in(folder, "out/sub")), 0);
+	assert_output(process_finish(run),
+		      "ready\n[(1, 1024), (1, 32768), (2, 1024), (2, 32768)]\n");
+}
+
 Test(share, read_only_refuses_every_change)
 {
 	const char *folder = TREE("in/file", "in/sub/");
