@@ -5,6 +5,7 @@
 #include "net/name.h"
 #include "net/stream.h"
 #include "net/wire.h"
+#include "platform/channel.h"
 #include "platform/procfs.h"
 
 #include <fcntl.h>
@@ -308,6 +309,9 @@ static int adopt(const struct actor *actor, int fd, struct socket **out)
 		return err;
 	if (!S_ISSOCK(st.st_mode))
 		return -ENOTSOCK;
+	/* All guests share it, so one shutdown() would end every open in the sandbox. */
+	if (channel_is(&st))
+		return -EBADF;
 	err = allocate(AF_UNIX, SOCK_STREAM, 0, &st, out);
 	if (err < 0)
 		return -ENOBUFS;

@@ -40,6 +40,14 @@ int channel_guest_fd(void)
 	return guest_fd;
 }
 
+bool channel_is(const struct stat *st)
+{
+	struct stat own;
+
+	return guest_end >= 0 && fstat(guest_end, &own) == 0 && own.st_dev == st->st_dev &&
+	       own.st_ino == st->st_ino;
+}
+
 static void send_fd(int fd)
 {
 	union one_fd control = { .header = { CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS } };

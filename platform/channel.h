@@ -7,6 +7,8 @@
 
 #include "platform/x86_64/arch.h"
 
+#include <sys/stat.h>
+
 /* Stands for the guests' number in the compiled filter, until that is known. */
 #define CHANNEL_FD_PLACEHOLDER 0x12345678
 
@@ -15,6 +17,9 @@ int channel_open(int guest_number);
 
 /* The number that guests hold it at, or -1 if there is no channel. */
 int channel_guest_fd(void);
+
+/* Whether `st` describes the guests' end, under whatever number. */
+bool channel_is(const struct stat *st);
 
 /* Which argument of `nr` names a descriptor that it may close, or mark to be closed. */
 static inline unsigned int channel_argument(int nr)
