@@ -24,9 +24,9 @@ static void must(int result, const char *what)
 		errx(1, "%s: %s", what, strerror(-result));
 }
 
-static void allow(scmp_filter_ctx filter, int nr, const struct pass_rule *rule, bool guard_channel)
+static void allow(scmp_filter_ctx filter, int nr, const struct pass_rule *rule)
 {
-	struct scmp_arg_cmp tests[ARRAY_SIZE(rule->tests) + 1];
+	struct scmp_arg_cmp tests[ARRAY_SIZE(rule->tests)];
 	unsigned int count = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(rule->tests); i++) {
@@ -38,9 +38,6 @@ static void allow(scmp_filter_ctx filter, int nr, const struct pass_rule *rule, 
 		else if (test->kind == TEST_AT_LEAST)
 			tests[count++] = SCMP_CMP64(test->arg, SCMP_CMP_GE, test->value);
 	}
-	if (guard_channel)
-		tests[count++] =
-			SCMP_CMP64(channel_argument(nr), SCMP_CMP_NE, CHANNEL_FD_PLACEHOLDER);
 	must(seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, nr, count, tests),
 	     syscall_row(nr)->name);
 }
@@ -49,15 +46,14 @@ static void add_row(scmp_filter_ctx filter, int nr, bool has_listener)
 {
 	const struct syscall_row *row = syscall_row(nr);
 	const struct pass_rule always = { 0 };
-	bool guard_channel = !has_listener && row->flags & CLOSES;
 
 	/* No comparison tells whether a range holds the channel. */
-	if (guard_channel && nr == __NR_close_range)
+	if (!has_listener && nr == __NR_close_range)
 		return;
 	if (row->kind == ROW_PASS)
-		allow(filter, nr, &always, guard_channel);
+		allow(filter, nr, &always);
 	for (size_t i = 0; i < row->rule_count; i++)
-		allow(filter, nr, &row->rules[i], guard_channel);
+		allow(filter, nr, &row->rules[i]);
 	if (has_listener && row->flags & STOPS && row->rule_count == 0)
 		must(seccomp_rule_add(filter, SCMP_ACT_TRACE(0), nr, 0), row->name);
 }
@@ -102,12 +98,38 @@ static scmp_filter_ctx sentry_filter(bool sanitized)
 
 	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
 		if (sanitized || !calls[i].for_sanitizer)
-			allow(filter, calls[i].nr, &calls[i].rule, false);
+			allow(filter, calls[i].nr, &calls[i].rule);
 	}
 	return filter;
 }
 
-static void print_filter(const char *name, scmp_filter_ctx filter)
+static void print_step(struct sock_filter step)
+{
+	printf("\t{ %#x, %u, %u, %#x },\n", step.code, step.jt, step.jf, step.k);
+}
+
+/*
+ * Catches `nr` where it names the channel. The kernel ignores the upper half of a descriptor, and
+ * libseccomp cannot say "differs in the lower half".
+ */
+static void print_channel_guard(int nr)
+{
+	const struct sock_filter steps[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, nr, 0, 5),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native(), 0, 3),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args) +
+							   channel_argument(nr) * sizeof(uint64_t)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CHANNEL_FD_PLACEHOLDER, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE),
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
+		print_step(steps[i]);
+}
+
+static void print_filter(const char *name, scmp_filter_ctx filter, bool guard_channel)
 {
 	FILE *program = tmpfile();
 	struct sock_filter step;
@@ -119,8 +141,12 @@ static void print_filter(const char *name, scmp_filter_ctx filter)
 
 	rewind(program);
 	printf("static struct sock_filter %s[] = {\n", name);
+	for (int nr = 0; guard_channel && nr < SYSCALL_COUNT; nr++) {
+		if (syscall_row(nr)->flags & CLOSES)
+			print_channel_guard(nr);
+	}
 	while (fread(&step, sizeof(step), 1, program) == 1)
-		printf("\t{ %#x, %u, %u, %#x },\n", step.code, step.jt, step.jf, step.k);
+		print_step(step);
 	printf("};\n");
 	(void)fclose(program);
 }
@@ -129,12 +155,12 @@ int main(void)
 {
 	must(seccomp_api_set(API_LEVEL), "libseccomp is too old");
 	printf("/* Printed from sentry/table.def by tools/gen/filters.c. */\n");
-	print_filter("notify_filter", guest_filter(true));
-	print_filter("ptrace_filter", guest_filter(false));
+	print_filter("notify_filter", guest_filter(true), false);
+	print_filter("ptrace_filter", guest_filter(false), true);
 	printf("#ifdef __SANITIZE_ADDRESS__\n");
-	print_filter("sentry_filter", sentry_filter(true));
+	print_filter("sentry_filter", sentry_filter(true), false);
 	printf("#else\n");
-	print_filter("sentry_filter", sentry_filter(false));
+	print_filter("sentry_filter", sentry_filter(false), false);
 	printf("#endif\n");
 	return fflush(stdout) != 0;
 }

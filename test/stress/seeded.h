@@ -1,0 +1,13 @@
+/* Numbers that follow from a seed: SplitMix64. */
+#pragma once
+
+#include "platform/util.h"
+
+static inline uint64_t seeded_next(uint64_t *state)
+{
+	uint64_t value = *state += 0x9e3779b97f4a7c15;
+
+	value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;
+	value = (value ^ value >> 27) * 0x94d049bb133111eb;
+	return value ^ value >> 31;
+}
