@@ -66,6 +66,16 @@ static void set_environment(const struct command *command)
 		must(putenv(xstrdup(*entry)), "putenv");
 }
 
+/* By the soft limit alone, so that a test can allow them again. */
+static void forbid_cores(void)
+{
+	struct rlimit limit;
+
+	must(getrlimit(RLIMIT_CORE, &limit), "getrlimit");
+	limit.rlim_cur = 0;
+	must(setrlimit(RLIMIT_CORE, &limit), "setrlimit");
+}
+
 static _Noreturn void exec_command(const struct command *command, const int streams[3])
 {
 	for (int fd = 0; fd < 3; fd++)
@@ -76,7 +86,7 @@ static _Noreturn void exec_command(const struct command *command, const int stre
 		must(ioctl(STDIN_FILENO, TIOCSCTTY, 0), "TIOCSCTTY");
 	reset_signals();
 	set_environment(command);
-	must(setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 }), "setrlimit");
+	forbid_cores();
 	if (command->max_files)
 		must(setrlimit(RLIMIT_NOFILE,
 			       &(struct rlimit){ command->max_files, command->max_files }),
