@@ -1,0 +1,32 @@
+# `make fuzz` runs each libFuzzer target for FUZZ_SECONDS, and `make fuzz-NAME` runs one.
+
+FUZZ_SECONDS ?= 3
+FUZZ := $(BUILD)/fuzz
+FUZZ_TARGETS := $(filter-out seeds,$(basename $(notdir $(wildcard test/fuzz/*.c))))
+
+# libFuzzer needs clang, so the targets are built by a make of their own, with $(FUZZ) as BUILD.
+$(FUZZ_TARGETS:%=$(BUILD)/fuzzer-%): $(BUILD)/fuzzer-%: $(BUILD)/obj/test/fuzz/%.o $(LIBRARY)
+	$(CC) $(SANITIZER) -fsanitize=fuzzer $(ALL_LDFLAGS) -o $@ $^
+
+$(BUILD)/seeds: $(call objects,test/fuzz/seeds.c) $(LIBRARY)
+	$(CC) $(SANITIZER) $(ALL_LDFLAGS) -o $@ $^
+
+.PHONY: fuzz fuzzers $(FUZZ_TARGETS:%=fuzz-%)
+fuzz: $(FUZZ_TARGETS:%=fuzz-%)
+
+# The code is written to gcc's warnings, and clang 14 takes cleanup variables for unused ones.
+fuzzers:
+	@tools/deps/install fuzz
+	@$(MAKE) -s BUILD=$(FUZZ) CC=clang WARNINGS=-w CFLAGS='-O1 -g' \
+		STUB_CFLAGS='$(filter-out -fno-tree-%,$(STUB_CFLAGS))' \
+		SANITIZE=address,undefined,fuzzer-no-link \
+		$(FUZZ)/seeds $(FUZZ_TARGETS:%=$(FUZZ)/fuzzer-%)
+	@mkdir -p $(FUZZ)/corpus
+	@cd $(FUZZ)/corpus && ../seeds
+
+# The corpus grows from run to run. An input that fails is saved beside the log.
+$(FUZZ_TARGETS:%=fuzz-%): fuzz-%: fuzzers
+	@$(FUZZ)/fuzzer-$* -max_total_time=$(FUZZ_SECONDS) -max_len=8192 -timeout=20 \
+		-artifact_prefix=$(FUZZ)/$*- $(FUZZ)/corpus/$* 2>$(FUZZ)/$*.log || \
+		{ tail -n 60 $(FUZZ)/$*.log; exit 1; }
+	@awk '/^Done/ { print $$2, "$*" }' $(FUZZ)/$*.log

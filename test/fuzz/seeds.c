@@ -1,0 +1,91 @@
+/* seeds: writes a few valid inputs for each target, as TARGET/seed-N in the working folder. */
+#include "sentry/control.h"
+
+#include <elf.h>
+#include <err.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+static void save(const char *target, const void *data, size_t size)
+{
+	static int count;
+	autofree char *path = xasprintf("%s/seed-%d", target, count++);
+
+	(void)mkdir(target, 0755);
+	autoclose int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+	if (fd < 0 || write_all(fd, data, size) < 0)
+		err(1, "%s", path);
+}
+
+static void save_text(const char *target, const char *text)
+{
+	save(target, text, strlen(text));
+}
+
+static void save_elf(Elf64_Half type, Elf64_Addr base)
+{
+	struct program {
+		Elf64_Ehdr header;
+		Elf64_Phdr table[4];
+		char interpreter[8];
+	} file = {
+		.header = { .e_ident = ELFMAG "\2\1\1", .e_type = type, .e_machine = EM_X86_64,
+			    .e_entry = base, .e_phoff = offsetof(struct program, table),
+			    .e_phentsize = sizeof(Elf64_Phdr), .e_phnum = ARRAY_SIZE(file.table) },
+		.table = {
+			{ PT_INTERP, PF_R, offsetof(struct program, interpreter), 0, 0, 8, 8, 1 },
+			{ PT_LOAD, PF_R | PF_X, 0, base, 0, sizeof(file), sizeof(file), 4096 },
+			{ PT_LOAD, PF_R | PF_W, 0, base + 4096, 0, 16, 8192, 4096 },
+			{ .p_type = PT_GNU_STACK },
+		},
+		.interpreter = "/lib/ld",
+	};
+
+	save("elf", &file, sizeof(file));
+}
+
+#define SAVE_PAYLOAD(kind, type, ...)                                    \
+	do {                                                             \
+		autobuf struct buf payload = { 0 };                      \
+                                                                         \
+		control_encode_##kind(&payload, &(type){ __VA_ARGS__ }); \
+		save("control", payload.data, payload.length);           \
+	} while (0)
+
+static void save_payloads(void)
+{
+	const char *words[] = { "A=b", NULL };
+
+	SAVE_PAYLOAD(config, struct sandbox_config, .mount_count = 1,
+		     .mounts = &(struct mount_spec){ "/a", "/b", true }, .rule_count = 1,
+		     .rules = &(struct rule){ RULE_HIDE, false, "/a/*", "reason" });
+	SAVE_PAYLOAD(command, struct command_spec, .argv = words, .envp = words, .workdir = "/",
+		     .user = "", .fd_count = 2, .fd_numbers = { 0, 1 }, .terminal_fd = -1);
+	SAVE_PAYLOAD(verdict, struct verdict, true, "reason");
+	SAVE_PAYLOAD(signal, struct signal_request, SIGTERM, SIGNAL_GROUP);
+	SAVE_PAYLOAD(report, struct command_report, .limit = LIMIT_DISK);
+	SAVE_PAYLOAD(failure, struct command_failure, EXIT_NOT_FOUND, "message");
+}
+
+static void save_frames(void)
+{
+	autobuf struct buf stream = { 0 };
+	const uint32_t frames[] = { CONTROL_KILL, 0, CONTROL_SIGNAL, 8, SIGTERM, SIGNAL_GROUP };
+
+	buf_append(&stream, "\4", 1);
+	buf_append(&stream, frames, sizeof(frames));
+	save("framing", stream.data, stream.length);
+}
+
+int main(void)
+{
+	save_elf(ET_EXEC, 0x400000);
+	save_elf(ET_DYN, 0);
+	save_text("shebang", "#! /bin/sh -e \n");
+	save_text("walk", "d a\nd a/b\nf a/b/c\ns l ../a/b\nl l/../b/./c\nh l/c d\nu d\n");
+	save_text("walk", "d a\nd b\nc a\nm /a /b/a\nl ../../..\nr /b/a\nl ..\ns /x /x\nl /x/\n");
+	save_payloads();
+	save_frames();
+	return 0;
+}
