@@ -44,11 +44,10 @@ static char *find_own(const char *root, const char *membership, const char *cont
 	autofree char *copy = xstrdup(membership);
 
 	for (char *rest = copy; rest;) {
-		char *path = strsep(&rest, "\n");
-
-		strsep(&path, ":");
-
+		char *colon = strchr(strsep(&rest, "\n"), ':');
+		char *path = colon ? colon + 1 : NULL;
 		const char *controllers = strsep(&path, ":");
+
 		/* A path that climbs is outside the caller's cgroup namespace. */
 		if (path && path[0] == '/' && !skip_prefix(path, "/..") &&
 		    has_word(controllers, controller))

@@ -192,7 +192,7 @@ static int run_self(const char *const *argv, struct buf *errors)
 {
 	posix_spawn_file_actions_t actions;
 	int ends[2];
-	pid_t pid;
+	pid_t pid = -1;
 
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return last_error();
@@ -207,7 +207,7 @@ static int run_self(const char *const *argv, struct buf *errors)
 		err = -posix_spawn(&pid, "/proc/self/exe", &actions, NULL, (char *const *)argv,
 				   environ);
 	posix_spawn_file_actions_destroy(&actions);
-	if (err < 0)
+	if (err != 0)
 		return err;
 	close_fd(&to);
 	(void)buf_read_all(errors, from, MAX_TRIAL_OUTPUT);
