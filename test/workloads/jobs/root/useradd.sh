@@ -6,8 +6,9 @@
 groupadd --gid 4300 sample-team
 useradd --create-home --uid 4321 --user-group --groups sample-team --shell /bin/sh sample
 id sample
-getent passwd sample
-getent shadow sample | cut -d : -f 1,2
+# The sandbox hides /etc/shadow, so where the password is kept differs, but not that it is locked.
+getent passwd sample | cut -d : -f 1,3-
+passwd --status sample | cut -d " " -f 1,2
 find /home/sample -printf '%u:%g %m %p\n' | sort
 
 userdel --remove sample
