@@ -1,6 +1,7 @@
 #include "sentry/limits.h"
 
 #include "fs/overlay.h"
+#include "fs/proc/proc.h"
 #include "fs/quota.h"
 #include "platform/procfs.h"
 #include "sentry/sandbox.h"
@@ -80,6 +81,7 @@ static void sample(struct timer *timer)
 	int64_t start = monotonic_ns();
 
 	close_fd(&spare_fd);
+	proc_collect_writes();
 	overlay_reclaim();
 
 	uint64_t memory = memory_used(limits.memory_bytes ? limits.memory_bytes : UINT64_MAX);

@@ -1,13 +1,13 @@
 #include "fs/proc/writes.h"
 
 #include "fs/proc/snapshot.h"
+#include "fs/quota.h"
 #include "platform/loop.h"
 
 #include <fcntl.h>
 
-/* Beyond these, the sentry stops listening to the oldest writer, or to one that goes on and on. */
-#define MAX_WRITERS 32
-#define MAX_WRITTEN 65536
+/* Each is watched until it is closed, since nothing else would count the memory that it takes. */
+#define MAX_WRITERS 128
 
 #define MAX_VALUE 256
 
@@ -16,6 +16,7 @@ struct writer {
 	struct pseudo_node *target;
 	int witness;
 	off_t collected;
+	uint64_t charged;
 };
 
 static struct list writers;
@@ -25,6 +26,7 @@ static void drop(struct writer *writer)
 {
 	node_put(&writer->target->node);
 	close_fd(&writer->witness);
+	quota_set(&writer->charged, 0);
 	list_remove(&writer->link);
 	writer_count--;
 	free(writer);
@@ -49,7 +51,13 @@ static bool collect(struct writer *writer)
 {
 	/* Asked first, or a write just before the close could be lost. */
 	bool open = snapshot_in_use(writer->witness);
-	off_t end = lseek(writer->witness, 0, SEEK_END);
+	struct stat st;
+
+	if (fstat(writer->witness, &st) < 0)
+		return open;
+	quota_set(&writer->charged, (uint64_t)st.st_blocks * S_BLKSIZE);
+
+	off_t end = st.st_size;
 
 	if (end > writer->collected) {
 		char text[MAX_VALUE + 1];
@@ -60,7 +68,7 @@ static bool collect(struct writer *writer)
 			store_last_line(writer->target, text, (size_t)length);
 		writer->collected = end;
 	}
-	return open && end < MAX_WRITTEN;
+	return open;
 }
 
 static void collect_later(struct timer *timer)
@@ -81,13 +89,15 @@ int writes_open(struct pseudo_node *self, const struct buf *text, int flags)
 {
 	static struct timer timer = { .fire = collect_later };
 	int witness;
+
+	if (writer_count == MAX_WRITERS)
+		return -ENFILE;
+
 	/* Appending keeps a new value apart from the old one, wherever the guest seeks. */
 	int fd = snapshot_open_shared(&self->node, text, flags | O_APPEND, &witness);
 
 	if (fd < 0)
 		return fd;
-	if (writer_count == MAX_WRITERS)
-		drop(list_first(&writers, struct writer, link));
 
 	struct writer *writer = xcalloc(1, sizeof(*writer));
 

@@ -77,6 +77,11 @@ Test(limits, end_a_memfd_flood)
 	assert_flood_ends("--memory", "48M", FLOOD("memfd", "128"));
 }
 
+Test(limits, end_a_flood_of_a_setting_in_proc)
+{
+	assert_flood_ends("--memory", "48M", FLOOD("setting", "128"));
+}
+
 Test(limits, count_the_overlay_as_memory)
 {
 	assert_flood_ends("--memory", "48M", FLOOD("files", "128"));

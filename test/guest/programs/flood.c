@@ -78,6 +78,16 @@ static int add_to_memfd(int step)
 	return fd < 0 ? fd : write_all(fd, block, sizeof(block));
 }
 
+/* What is written to a setting lies in a memfd of the sentry's making. */
+static int add_to_setting(int step)
+{
+	static int fd = -1;
+
+	if (fd < 0)
+		fd = check(open("/proc/self/comm", O_WRONLY));
+	return fd < 0 ? fd : write_all(fd, block, sizeof(block));
+}
+
 static int write_new_file(int step, size_t size)
 {
 	autofree char *name = xasprintf("flood.%d", step);
@@ -132,6 +142,7 @@ static const struct kind {
 	{ "anonymous", add_anonymous },
 	{ "shared", add_shared },
 	{ "memfd", add_to_memfd },
+	{ "setting", add_to_setting },
 	{ "files", add_file },
 	{ "open-files", add_to_open_files },
 	/* A step is a millisecond. */
