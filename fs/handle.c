@@ -190,6 +190,12 @@ void handle_census_visit(pid_t tid)
 	}
 }
 
+void handle_census_abandon(void)
+{
+	descriptors_seen = 0;
+	census_incomplete = false;
+}
+
 void handle_census_end(void)
 {
 	struct list unvisited = { 0 };

@@ -74,3 +74,6 @@ bool handle_census_due(void);
 /* A census: call handle_census_visit() for a thread of each process, then handle_census_end(). */
 void handle_census_visit(pid_t tid);
 void handle_census_end(void);
+
+/* Ends a census that was only to look: it counts no misses, and lets go of nothing. */
+void handle_census_abandon(void);

@@ -80,7 +80,7 @@ static bool may_inspect(const struct actor *actor, pid_t tid)
 
 static void list_sockets(struct buf *out, int family, int type)
 {
-	listing_write(out, family, type, task_census);
+	listing_write(out, family, type, task_survey);
 }
 
 static void list_ipc(struct buf *out, const char *name)

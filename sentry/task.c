@@ -270,7 +270,7 @@ void task_unshare_fs(struct task *task)
 	fs_context_put(shared);
 }
 
-void task_census(void)
+static void visit_descriptors(void)
 {
 	list_for_each(process, &processes, struct process, sibling) {
 		const struct task *oldest = process_any_task(process);
@@ -283,7 +283,18 @@ void task_census(void)
 		if (next)
 			handle_census_visit(next->tracee.tid);
 	}
+}
+
+void task_census(void)
+{
+	visit_descriptors();
 	handle_census_end();
+}
+
+void task_survey(void)
+{
+	visit_descriptors();
+	handle_census_abandon();
 }
 
 int task_read_path(const struct task *task, int dirfd, guest_addr from, struct guest_path *path)

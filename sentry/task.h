@@ -125,6 +125,9 @@ void task_exited(struct tracee *tracee, int status);
 /* Takes a census of descriptors (fs/handle.h). */
 void task_census(void);
 
+/* One that frees nothing. Several full ones in a row would free what is on its way to a guest. */
+void task_survey(void);
+
 static inline int task_read(const struct task *task, guest_addr from, void *to, size_t size)
 {
 	return guest_read(task->tracee.tid, from, to, size);

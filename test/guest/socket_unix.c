@@ -146,6 +146,26 @@ GUEST_TEST(unix, descriptors_share_their_offset)
 	}
 }
 
+/* The listener is in no table of descriptors meanwhile, like one that is being handed out. */
+GUEST_TEST(unix, listing_sockets_spares_those_in_flight)
+{
+	struct name name = abstract_name("nested");
+	int listener = listener_on(name, 1);
+	int inner[2], outer[2];
+
+	EXPECT_OK(socketpair(AF_UNIX, SOCK_STREAM, 0, inner));
+	EXPECT_OK(socketpair(AF_UNIX, SOCK_STREAM, 0, outer));
+	send_descriptor(inner[0], NULL, listener);
+	send_descriptor(outer[0], NULL, inner[1]);
+	EXPECT_OK(close(listener) | close(inner[1]));
+	for (int i = 0; i < 8; i++)
+		EXPECT_OK(close(OPEN("/proc/net/tcp", O_RDONLY)));
+
+	listener = receive_descriptor(receive_descriptor(outer[1]));
+	connected_socket(SOCK_STREAM, name);
+	EXPECT_OK(accept(listener, NULL, NULL));
+}
+
 GUEST_TEST(unix, credentials, .unprivileged = true)
 {
 	struct ucred own = { getpid(), getuid(), getgid() }, cred;
