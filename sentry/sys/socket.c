@@ -4,6 +4,7 @@
 #include "net/datagram.h"
 #include "net/name.h"
 #include "net/stream.h"
+#include "platform/channel.h"
 #include "platform/procfs.h"
 #include "platform/x86_64/stub_abi.h"
 #include "sentry/handlers.h"
@@ -286,6 +287,44 @@ static long connection_received(struct tracee *tracee, long result)
 			       accept_done);
 }
 
+static long receive_connection(struct tracee *tracee, long unused)
+{
+	const struct accepting *accepting = tracee->waiter.state;
+	guest_addr scratch = trap_scratch(tracee);
+	struct scratch_message message = {
+		.header.iov = SCRATCH_FIELD(scratch, iov),
+		.header.iov_count = 1,
+		.header.control = SCRATCH_FIELD(scratch, control),
+		.header.control_length = sizeof(message.control),
+		.iov = { SCRATCH_FIELD(scratch, word), 1 },
+	};
+
+	return substitute_message(task_of(tracee), __NR_recvmsg, &message,
+				  accepting->flags & SOCK_CLOEXEC ? MSG_CMSG_CLOEXEC : 0,
+				  connection_received);
+}
+
+/* A table of descriptors has room while its highest number is free. */
+static bool may_lack_a_descriptor(const struct task *task)
+{
+	struct rlimit limit;
+	struct stat st;
+
+	if (prlimit(task->tracee.tid, RLIMIT_NOFILE, NULL, &limit) < 0)
+		return false;
+
+	int highest = (int)MIN(limit.rlim_cur, INT_MAX) - 1;
+
+	if (highest == channel_guest_fd())
+		highest--;
+	return highest < 0 || procfs_stat_fd(task->tracee.tid, highest, &st) == 0;
+}
+
+static long room_tried(struct tracee *tracee, long fd)
+{
+	return fd < 0 ? fd : take_back(tracee, (int)fd, receive_connection);
+}
+
 static long accept_with(struct task *task, int flags)
 {
 	autosocket struct socket *listener = NULL;
@@ -301,20 +340,15 @@ static long accept_with(struct task *task, int flags)
 	if (listener->state != SOCKET_LISTENING)
 		return -EINVAL;
 
-	guest_addr scratch = trap_scratch(&task->tracee);
+	struct tracee *tracee = &task->tracee;
 	struct accepting *accepting = xcalloc(1, sizeof(*accepting));
-	struct scratch_message message = {
-		.header.iov = SCRATCH_FIELD(scratch, iov),
-		.header.iov_count = 1,
-		.header.control = SCRATCH_FIELD(scratch, control),
-		.header.control_length = sizeof(message.control),
-		.iov = { SCRATCH_FIELD(scratch, word), 1 },
-	};
 
 	*accepting = (struct accepting){ .listener = take_ptr(&listener), .flags = flags };
-	waiter_keep(&task->tracee.waiter, accepting, drop_accepting);
-	return substitute_message(task, __NR_recvmsg, &message,
-				  flags & SOCK_CLOEXEC ? MSG_CMSG_CLOEXEC : 0, connection_received);
+	waiter_keep(&tracee->waiter, accepting, drop_accepting);
+	if (!may_lack_a_descriptor(task))
+		return receive_connection(tracee, 0);
+	/* recvmsg() would throw away a connection that it has no number for. */
+	return trap_substitute(tracee, SYSCALL(dup, tracee->call.arg[0]), TRAP_PROMPT, room_tried);
 }
 
 long sys_accept(struct task *task, const struct syscall *call)

@@ -3,6 +3,7 @@
 
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 
 static int accept_from(int listener, struct name *from)
 {
@@ -245,6 +246,23 @@ GUEST_TEST(tcp, accept_waits_as_told)
 	set_timeout(listener, SO_RCVTIMEO, 0);
 	EXPECT_OK(fcntl(listener, F_SETFL, O_NONBLOCK));
 	EXPECT_ERRNO(accept(listener, NULL, NULL), EAGAIN);
+}
+
+GUEST_TEST(tcp, accept_without_a_free_descriptor_keeps_the_connection)
+{
+	const struct rlimit few = { 32, 32 };
+	int spare = OPEN("file", O_RDONLY);
+	int listener = listener_on(ip_name("127.0.0.1", 0), 1);
+
+	put_text(connected_socket(SOCK_STREAM, local_name(listener)), "still here");
+	EXPECT_OK(setrlimit(RLIMIT_NOFILE, &few));
+	while (dup(spare) >= 0)
+		continue;
+	EXPECT_ERRNO(accept(listener, NULL, NULL), EMFILE);
+	EXPECT_OK(close(spare));
+	EXPECT_EQ(ready(listener, POLLIN, 0), POLLIN);
+	EXPECT_EQ(accept(listener, NULL, NULL), spare);
+	EXPECT_STREQ(receive_text(spare, NULL), "still here");
 }
 
 GUEST_TEST(tcp, shutdown_ends_accept)
