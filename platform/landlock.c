@@ -86,7 +86,8 @@ int landlock_limit_writes(const char *const *devices, const int *shares, size_t 
 	int abi = landlock_abi();
 	uint64_t handled = all_fs_rights(abi) & ~(FS_READ_FILE | FS_READ_DIR | FS_IOCTL_DEV);
 
-	if (abi == 0)
+	/* Under ABI 1, any rule set fails every rename or link between folders with EXDEV. */
+	if (abi == 0 || (abi == 1 && share_count > 0))
 		return 0;
 	autoclose int ruleset = ruleset_new(abi, handled);
 	int err = MIN(ruleset, 0);

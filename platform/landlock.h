@@ -14,6 +14,7 @@ int landlock_deny_all(void);
 
 /*
  * The same, but leaves reading alone, and allows writes to the `devices` that exist, a list that
- * ends with NULL, and any change but a device within `shares`, which are descriptors.
+ * ends with NULL, and any change but a device within `shares`, which are descriptors. With
+ * shares, it does nothing under ABI 1.
  */
 int landlock_limit_writes(const char *const *devices, const int *shares, size_t share_count);
