@@ -50,9 +50,10 @@ static void run_seed(const char *platform, int seed, int seconds)
 
 	assert_output(RUN(.argv = WORDS("sh", "-c", prepare), .folder = folder, .user = user), "");
 	const char *before = snapshot(tree);
-	const struct process *run =
-		RUN(.argv = join_words(WORDS(guest_program("jail")), join_words(sandbox, guest)),
-		    .folder = folder, .deadline_s = seconds + HANG_S);
+	const struct process *run = RUN(.argv = join_words(WORDS(guest_program("jail"),
+								 xasprintf("%d", seconds + HANG_S)),
+							   join_words(sandbox, guest)),
+					.folder = folder, .deadline_s = seconds + 2 * HANG_S);
 	if (run->status == EXIT_NO_JAIL)
 		cr_skip_test("%s", run->err.data);
 	assert_status(run, 0);

@@ -1,10 +1,10 @@
 /*
- * jail COMMAND...: runs a command that may go wild, as an unprivileged user, in fresh network,
- * PID, IPC and mount namespaces where only the working folder can be written.
+ * jail SECONDS COMMAND...: runs a command that may go wild, as an unprivileged user, in fresh
+ * network, PID, IPC and mount namespaces where only the working folder can be written.
  *
  * Process 2 is a bystander. The jail fails if the command touches it, or leaves a process or an
  * IPC object behind. It exits with 77 where it cannot be built, and otherwise as the command does.
- * RUNSBX_TEST_JAIL tells the command where it is.
+ * RUNSBX_TEST_JAIL tells the command where it is. After SECONDS, it counts as hung.
  */
 #include "platform/util.h"
 
@@ -12,12 +12,14 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <limits.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #define EXIT_UNAVAILABLE 77
@@ -99,6 +101,21 @@ static int exit_code(pid_t pid)
 	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
+/* The threads' states are all that there is to go by, since a seed does not repeat a hang. */
+static void await_exit(pid_t pid, int seconds)
+{
+	autoclose int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+
+	need(pidfd, "pidfd_open");
+	if (poll(&(struct pollfd){ .fd = pidfd, .events = POLLIN }, 1, seconds * 1000) == 1)
+		return;
+	errx(1, "it hangs%s",
+	     system("ps -eLo pid,tid,ppid,pgid,stat,time,wchan:24,comm >&2;"
+		    "grep '' /proc/[0-9]*/task/*/syscall | cut -d ' ' -f 1-4 >&2")
+		     ? ""
+		     : ", as shown above");
+}
+
 static void dismiss_bystander(pid_t pid)
 {
 	if (waitpid(pid, NULL, WNOHANG | WUNTRACED) != 0)
@@ -120,15 +137,17 @@ static void expect_empty(const char *table)
 }
 
 /* When this returns, the kernel ends whatever is left in the namespace. */
-static int run_as_init(char *const *argv)
+static int run_as_init(int seconds, char *const *argv)
 {
 	need(prctl(PR_SET_PDEATHSIG, SIGKILL), "prctl");
 	build_mounts();
 	need(setenv("RUNSBX_TEST_JAIL", "1", 1), "setenv");
 
 	pid_t bystander = start((char *const[]){ (char[]){ "sleep" }, (char[]){ "1d" }, NULL });
-	int code = exit_code(start(argv));
+	pid_t command = start(argv);
 
+	await_exit(command, seconds);
+	int code = exit_code(command);
 	if (code != 0)
 		return code;
 	dismiss_bystander(bystander);
@@ -142,13 +161,13 @@ static int run_as_init(char *const *argv)
 
 int main(int argc, char **argv)
 {
-	if (argc < 2)
-		errx(1, "usage: jail COMMAND...");
+	if (argc < 3 || parse_index(argv[1]) <= 0)
+		errx(1, "usage: jail SECONDS COMMAND...");
 	if (geteuid() != 0)
 		enter_user_namespace();
 	need(unshare(CLONE_NEWNET | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWNS), "unshare");
 
 	pid_t init = fork();
 	need(init, "fork");
-	return init == 0 ? run_as_init(argv + 1) : exit_code(init);
+	return init == 0 ? run_as_init(parse_index(argv[1]), argv + 2) : exit_code(init);
 }

@@ -11,6 +11,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/sem.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -35,6 +36,9 @@ static __thread unsigned int next_slot;
 static char *slots, *playground;
 static pid_t sentry_pid;
 static _Atomic pid_t relatives[4];
+static struct {
+	int segment, set, queue;
+} ipc;
 
 void seed_thread(uint64_t seed)
 {
@@ -75,6 +79,13 @@ void arguments_init(pid_t outsider)
 void note_relative(pid_t pid)
 {
 	PICK(relatives) = pid;
+}
+
+void note_ipc_ids(int segment, int set, int queue)
+{
+	ipc.segment = segment;
+	ipc.set = set;
+	ipc.queue = queue;
 }
 
 static void *new_slot(void)
@@ -366,6 +377,7 @@ long argument(const struct shape *shape, char letter)
 	case 'F': return PLACE(struct flock, small(), small(), size(), size(), 0);
 	case 'g': return SOME_OF(MSG_PEEK, MSG_TRUNC, MSG_OOB, MSG_WAITALL, MSG_ERRQUEUE, MSG_MORE,
 				 MSG_CMSG_CLOEXEC) | (one_in(4) ? 0 : MSG_DONTWAIT);
+	case 'G': return one_in(8) ? small() : ipc.segment;
 	case 'h': return PLACE(struct open_how, open_flags(), one_in(2) ? 0 : 0644, bits());
 	case 'i': return small();
 	case 'l': return PLACE(int, size());
@@ -378,14 +390,17 @@ long argument(const struct shape *shape, char letter)
 	case 'O': return PLACE(struct f_owner_ex, small(), process());
 	case 'p': return path();
 	case 'P': return process();
+	case 'Q': return one_in(8) ? small() : ipc.queue;
 	case 'r': return one_in(4) ? ONE_OF(0, STUB_START, STUB_END - PAGE, STUB_SCRATCH, -PAGE)
 				   : (long)playground + (long)below(PLAYGROUND_PAGES) * PAGE;
 	case 's': return one_in(8) ? small() : ONE_OF(0, SIGUSR1, SIGALRM, SIGCONT, SIGCHLD);
+	case 'S': return one_in(8) ? small() : ipc.set;
 	case 't': return times();
 	case 'u': return ONE_OF(-1, -1, 0, 0, 1000, 65534);
 	case 'v': return vector();
 	case 'w': return words();
 	case 'x': return bits();
+	case 'y': return PLACE(struct sembuf, small(), small() - 1, SOME_OF(SEM_UNDO, IPC_NOWAIT));
 	case 'z': return ONE_OF(0, 1, PAGE, 16 * PAGE, -1, LONG_MIN);
 	default: return anything();
 	}

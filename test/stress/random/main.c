@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/time.h>
@@ -19,7 +20,7 @@
 #define WORKERS 3
 #define MAX_THREADS 3
 #define MAX_CHILDREN 2
-#define CALLS_PER_THREAD 1500
+#define CALLS_PER_THREAD 300
 #define WORKER_LIFE_MS 400
 #define TICK_US 3000
 /* However slow the machine, a run does this much. */
@@ -97,8 +98,11 @@ static void start_child(void)
 		make_calls(seed);
 		_exit(0);
 	}
-	if (child > 0)
-		note_relative(child);
+	if (child < 0)
+		return;
+	note_relative(child);
+	if (below(3) == 0)
+		ptrace(below(2) ? PTRACE_ATTACH : PTRACE_SEIZE, child, NULL, NULL);
 }
 
 static _Noreturn void work(uint64_t seed, pid_t sentry)
@@ -109,8 +113,9 @@ static _Noreturn void work(uint64_t seed, pid_t sentry)
 	confine_worker();
 	arguments_init(sentry);
 	start_ticks();
+	set_scene();
 	/* So that the children have descriptors in common. */
-	for (uint64_t i = below(100); i > 0; i--)
+	for (uint64_t i = below(20); i > 0; i--)
 		make_call();
 	for (uint64_t i = below(MAX_CHILDREN + 1); i > 0; i--)
 		start_child();

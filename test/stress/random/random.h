@@ -26,6 +26,9 @@ struct shape {
 /* shapes.c */
 const struct shape *random_shape(void);
 
+/* scenes.c */
+void set_scene(void);
+
 /* arguments.c */
 void seed_thread(uint64_t seed);
 uint64_t below(uint64_t limit);
@@ -35,4 +38,5 @@ uint64_t below(uint64_t limit);
 void arguments_init(pid_t outsider);
 /* Adds a process or thread that calls may aim at. */
 void note_relative(pid_t pid);
+void note_ipc_ids(int segment, int set, int queue);
 long argument(const struct shape *shape, char letter);

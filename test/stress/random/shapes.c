@@ -103,11 +103,11 @@ static const struct shape processes[] = {
 	CALL(munmap, "rc", WITH(4096)), CALL(mprotect, "rni"), CALL(mremap, "rnnir"),
 	CALL(madvise, "rni"), CALL(epoll_create1, "0"), CALL(epoll_ctl, "fifb"),
 	CALL(epoll_pwait2, "fbit00"), CALL(rt_sigtimedwait, "bbtc", WITH(8)),
-	CALL(shmget, "izc", IPC_FLAGS), CALL(shmat, "irc", WITH(0, 010000, 020000, 040000)),
-	CALL(shmdt, "r"), CALL(shmctl, "icb", IPC_COMMANDS), CALL(semget, "iic", IPC_FLAGS),
-	CALL(semop, "ibi"), CALL(semtimedop, "ibit"), CALL(semctl, "iicb", IPC_COMMANDS),
-	CALL(msgget, "ic", IPC_FLAGS), CALL(msgctl, "icb", IPC_COMMANDS),
-	CALL(msgsnd, "ibnc", WITH(0, IPC_NOWAIT)), CALL(msgrcv, "ibnic", WITH(0, IPC_NOWAIT, 010000)),
+	CALL(shmget, "izc", IPC_FLAGS), CALL(shmat, "Grc", WITH(0, 010000, 020000, 040000)),
+	CALL(shmdt, "r"), CALL(shmctl, "Gcb", IPC_COMMANDS), CALL(semget, "iic", IPC_FLAGS),
+	CALL(semop, "Syi"), CALL(semtimedop, "Syit"), CALL(semctl, "Sicb", IPC_COMMANDS),
+	CALL(msgget, "ic", IPC_FLAGS), CALL(msgctl, "Qcb", IPC_COMMANDS),
+	CALL(msgsnd, "Qlnc", WITH(0, IPC_NOWAIT)), CALL(msgrcv, "Qbnic", WITH(0, IPC_NOWAIT, 010000)),
 };
 
 /*
