@@ -27,6 +27,7 @@
 /* The kernel ignores the upper half of an int. */
 #define INT_IS(arg, value) BITS(arg, UINT32_MAX, (uint32_t)(value))
 #define IS_NULL(arg) BITS(arg, UINT64_MAX, 0)
+#define NOT_NULL(arg) { TEST_AT_LEAST, arg, 0, 1 }
 #define ABOVE_STUB(arg) { TEST_AT_LEAST, arg, 0, STUB_END }
 #define RULE(text, ...) { { __VA_ARGS__ }, text }
 #define WITH(arg, constant) { { INT_IS(arg, constant) }, "`" #constant "`" }
@@ -44,6 +45,16 @@ static const struct pass_rule mapping_spares_stub[] = {
 static const struct pass_rule remapping_spares_stub[] = {
 	RULE("an address above the stub and no `MREMAP_FIXED`",
 	     ABOVE_STUB(0), BITS(3, MREMAP_FIXED, 0)),
+};
+
+/* See sentry/sys/splice.c. */
+static const struct pass_rule sendfile_at_offset[] = {
+	RULE("an offset", NOT_NULL(2)),
+};
+
+static const struct pass_rule splice_at_offset[] = {
+	RULE("an input offset", NOT_NULL(1)),
+	RULE("an output offset", NOT_NULL(3)),
 };
 
 static const struct pass_rule harmless_fcntls[] = {

@@ -4,6 +4,7 @@
 
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/shm.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -22,6 +23,35 @@ GUEST_TEST(boundary, sweep_of_unknown_descriptors_breaks_nothing)
 		close(copy);
 	}
 	EXPECT_STREQ(contents("file"), FILE_TEXT);
+}
+
+/* Had the socket no data, Linux would wait with the pipe locked against the sentry. */
+GUEST_TEST(boundary, pipe_cannot_be_locked_by_a_wait, .sandbox_only = true)
+{
+	int pair[2], ends[2];
+
+	EXPECT_OK(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+	EXPECT_OK(pipe(ends));
+	put_text(pair[1], "ab");
+	put_text(ends[1], "c");
+	EXPECT_ERRNO(sendfile(ends[1], pair[0], NULL, 1), EINVAL);
+	EXPECT_ERRNO(splice(pair[0], NULL, ends[1], NULL, 1, 0), EINVAL);
+	EXPECT_ERRNO(splice(ends[0], NULL, pair[0], NULL, 1, 0), EINVAL);
+	EXPECT_ERRNO(sendfile(ends[1], pair[0], &(off_t){ 0 }, 1), ESPIPE);
+	EXPECT_ERRNO(splice(pair[0], &(off_t){ 0 }, ends[1], NULL, 1, 0), EINVAL);
+	EXPECT_ERRNO(splice(ends[0], NULL, pair[0], &(off_t){ 0 }, 1, 0), EINVAL);
+}
+
+GUEST_TEST(boundary, transfers_without_an_offset_move_the_position)
+{
+	int in = OPEN("file", O_RDONLY), out = OPEN("new", O_WRONLY | O_CREAT), ends[2];
+
+	EXPECT_OK(pipe(ends));
+	EXPECT_EQ(sendfile(out, in, NULL, 1), 1);
+	EXPECT_EQ(splice(in, NULL, ends[1], NULL, 2, 0), 2);
+	EXPECT_EQ(splice(ends[0], NULL, out, NULL, 2, 0), 2);
+	EXPECT_EQ(sendfile(out, in, NULL, PAGE), strlen(FILE_TEXT) - 3);
+	EXPECT_STREQ(contents("new"), FILE_TEXT);
 }
 
 /* The kernel takes only the lower half of the number, so the filter must too. */
