@@ -8,7 +8,7 @@
 #define STUB_START 0x10000
 #define STUB_END 0x12000
 
-/* The first constant: "/proc/self/exe", the path of every exec that reaches the host. */
+/* The first constant: "/proc/thread-self/exe", the path of every exec that reaches the host. */
 #define STUB_EXEC_PATH STUB_START
 
 /*

@@ -383,6 +383,29 @@ GUEST_TEST(exec, from_a_second_thread)
 	}
 }
 
+static void *exec_probe_when_alone(void *first)
+{
+	EXPECT_EQ(pthread_join(*(pthread_t *)first, NULL), 0);
+	/* The join returns just before the first thread lets go of its memory. */
+	usleep(20000);
+	return exec_probe(NULL);
+}
+
+static void leave_a_thread_to_exec(void)
+{
+	static pthread_t first;
+	pthread_t thread;
+
+	first = pthread_self();
+	EXPECT_EQ(pthread_create(&thread, NULL, exec_probe_when_alone, &first), 0);
+	SYS(exit, 0);
+}
+
+GUEST_TEST(exec, after_the_first_thread_has_exited)
+{
+	EXPECT_STREQ(field(OUTPUT_OF(leave_a_thread_to_exec()), "exe"), absolute("exe"));
+}
+
 GUEST_TEST(exec, posix_spawn)
 {
 	char *const *argv = (char *const *)ARGS("zero");

@@ -3,7 +3,8 @@
 #include <asm/unistd.h>
 
 	.section .exec_path, "a"
-	.asciz "/proc/self/exe"
+	/* Not "self", which has no program once the first thread has exited. */
+	.asciz "/proc/thread-self/exe"
 
 	.text
 	.globl _start
