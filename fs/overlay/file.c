@@ -11,7 +11,7 @@
 
 #define KEPT_OPEN_FLAGS (O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | O_TRUNC)
 
-/* Files that a guest may be writing, and unlinked ones that it may hold. Each has a reference. */
+/* Files that a guest may be filling, and unlinked ones that it may hold. Each has a reference. */
 static struct list busy;
 
 static bool same_time(struct timespec a, struct timespec b)
@@ -101,6 +101,12 @@ void overlay_measure(void)
 		refresh(&node->node);
 }
 
+/* Even a reader fills these, by touching them through a mapping. */
+static bool has_holes(const struct node *node)
+{
+	return node->attr.blocks * S_BLKSIZE < node->attr.size;
+}
+
 static void reclaim(struct overlay_node *node)
 {
 	struct node *base = &node->node;
@@ -108,6 +114,10 @@ static void reclaim(struct overlay_node *node)
 	bool done = (linked || base->refs == base->descriptor_refs) && !is_in_use(node, linked);
 
 	refresh(base);
+	if (done && linked && has_holes(base)) {
+		done = !is_in_use(node, false);
+		refresh(base);
+	}
 	if (!done)
 		return;
 	if (!linked) {
@@ -173,7 +183,7 @@ static int open_file(struct node *base, const struct actor *actor, int flags)
 	if (fd < 0)
 		return fd;
 	handle_hold(&file->content_handle);
-	if (writing)
+	if (writing || has_holes(base))
 		file_mark_busy(node);
 	return fd;
 }
@@ -205,6 +215,8 @@ static int change(struct node *base, const struct actor *actor, unsigned int fie
 		err = change_content(node, fields, attr);
 	if (err < 0)
 		return err;
+	if (fields & ATTR_SIZE)
+		file_mark_busy(node);
 	overlay_mark_changed(node);
 	return node_change_attr(base, actor, fields, attr);
 }

@@ -82,6 +82,11 @@ Test(limits, end_a_flood_of_a_setting_in_proc)
 	assert_flood_ends("--memory", "48M", FLOOD("setting", "128"));
 }
 
+Test(limits, count_holes_that_a_reader_fills)
+{
+	assert_flood_ends("--memory", "48M", FLOOD("holes", "128"));
+}
+
 Test(limits, count_the_overlay_as_memory)
 {
 	assert_flood_ends("--memory", "48M", FLOOD("files", "128"));

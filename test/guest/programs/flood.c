@@ -119,6 +119,26 @@ static int add_to_open_files(int step)
 	return write_all(fds[(size_t)step % ARRAY_SIZE(fds)], block, sizeof(block));
 }
 
+/* Reading a hole through a mapping fills it, with no descriptor that could write. */
+static int fill_holes(int step)
+{
+	const size_t most = 256UL * MEBIBYTE;
+	static const volatile char *file;
+
+	if (step == 1) {
+		autoclose int fd = check(open("holes", O_RDONLY | O_CREAT | O_EXCL, 0600));
+
+		if (fd < 0 || truncate("holes", (off_t)most) < 0)
+			return last_error();
+		file = mmap(NULL, most, PROT_READ, MAP_SHARED, fd, 0);
+	}
+	if (file == MAP_FAILED || (size_t)step * MEBIBYTE > most)
+		return -ENOMEM;
+	for (size_t at = 0; at < MEBIBYTE; at += 4096)
+		(void)file[(size_t)(step - 1) * MEBIBYTE + at];
+	return 0;
+}
+
 static int add_cpu_time(int step)
 {
 	struct timespec used;
@@ -145,6 +165,7 @@ static const struct kind {
 	{ "setting", add_to_setting },
 	{ "files", add_file },
 	{ "open-files", add_to_open_files },
+	{ "holes", fill_holes },
 	/* A step is a millisecond. */
 	{ "cpu", add_cpu_time },
 };
