@@ -145,6 +145,17 @@ static int ensure_content(struct overlay_node *node, const struct actor *actor, 
 	return copy_up(node, actor, empty);
 }
 
+struct handle *file_claim_host_inode(struct overlay_node *node, const struct stat *st)
+{
+	struct handle *earlier = handle_find(st->st_dev, st->st_ino);
+
+	/* Without a link it is a deleted file, whose number the host has given out again. */
+	if (earlier && earlier->node->ops->watch_host && earlier->node->attr.nlink > 0)
+		return earlier;
+	handle_register(&node->file.host_handle, &node->node, st);
+	return &node->file.host_handle;
+}
+
 static int open_host_file(struct overlay_node *node, int flags)
 {
 	struct attr *attr = &node->node.attr;
@@ -160,8 +171,7 @@ static int open_host_file(struct overlay_node *node, int flags)
 		attr->mtime = st.st_mtim;
 		attr->ctime = st.st_ctim;
 	}
-	handle_register(&node->file.host_handle, &node->node, &st);
-	handle_hold(&node->file.host_handle);
+	handle_hold(file_claim_host_inode(node, &st));
 	return fd;
 }
 

@@ -117,6 +117,12 @@ void overlay_node_destroy(struct overlay_node *node);
 /* Makes `content`, which this takes over, the file's. */
 int file_set_content(struct overlay_node *node, struct content *content);
 
+/*
+ * Ties the host inode in `st` to the node, unless it is open in a share, which must keep its
+ * writers. Returns the handle that descriptors of it now lead to.
+ */
+struct handle *file_claim_host_inode(struct overlay_node *node, const struct stat *st);
+
 /* Has overlay_reclaim() look after the file, since a guest may write it or hold it unlinked. */
 void file_mark_busy(struct overlay_node *node);
 

@@ -50,7 +50,7 @@ struct node *overlay_node_from_host(struct mount *mount, struct origin *origin,
 	if (S_ISDIR(st->st_mode))
 		node->folder.complete = !origin;
 	else if (origin)
-		handle_register(&node->file.host_handle, &node->node, st);
+		file_claim_host_inode(node, st);
 	else
 		node->node.attr.size = 0;
 	return &node->node;

@@ -67,6 +67,18 @@ Test(share, shows_the_hosts_edits_at_once)
 		      "edited\ngone\nout/edited\nready\nedited\nnew\nsecond\nthird\n");
 }
 
+Test(share, keeps_its_open_files_when_the_image_shows_them_too)
+{
+	const char *folder = TREE("out/");
+	const char *mount = xasprintf("source=%s,destination=/data", path_in(folder, "out"));
+
+	assert_output(run_in(folder, WORDS("--mount", mount),
+			     "exec 3>/data/log; cat out/log; echo one >&3; stat -c %s - <&3;"
+			     "echo two >>/dev/fd/3"),
+		      "4\n");
+	assert_holds(folder, "out/log", "one\ntwo\n");
+}
+
 Test(share, tells_inotify_of_the_hosts_edits_but_not_of_hidden_names)
 {
 	const char *folder = TREE("out/");
