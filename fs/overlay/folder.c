@@ -208,6 +208,8 @@ static int add_link(struct node *dir, const char *name, struct node *node)
 
 	if (err < 0)
 		return err;
+	/* The node is about to leave the folder that it has kept from being dropped. */
+	overlay_mark_changed(overlay_node_of(node->parent));
 	add_name(dir, name, node);
 	node->attr.nlink++;
 	return 0;

@@ -1,5 +1,5 @@
 /* More files than there are descriptors, on either side of the overlay. */
-#include "test/e2e/harness.h"
+#include "test/e2e/tree.h"
 
 #define DEADLINE_S 900
 
@@ -26,4 +26,16 @@ Test(scale, many_image_files_under_a_low_limit)
 			  .folder = folder, .max_files = 256, .deadline_s = DEADLINE_S),
 		      "3000\n3000\n");
 	assert_unchanged(folder, before);
+}
+
+/* The misses push everything that counts as unchanged out of the cache of the image. */
+Test(scale, a_new_link_to_an_image_file_outlasts_the_cache)
+{
+	const char *script = "ln a/file b/link; echo new >b/link; n=0;"
+			     "while [ $n -lt 200000 ]; do [ ! -e $n ]; n=$((n + 1)); done;"
+			     "cat a/file";
+
+	assert_output(RUN(.argv = sandboxed_script(NULL, script), .folder = TREE("a/file", "b/"),
+			  .deadline_s = DEADLINE_S),
+		      "new\n");
 }
