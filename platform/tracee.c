@@ -12,11 +12,15 @@
 /* Stops handled in one turn of the loop, so that busy guests cannot starve the rest. */
 #define STOPS_PER_TURN 64
 
+/* How often a child that no parent has reported is looked at again. */
+#define UNCLAIMED_PERIOD_NS (20 * NS_PER_MS)
+
 /* A new thread's first stop, reported before its parent's report of the clone. */
 struct early_stop {
 	struct list link;
 	pid_t tid;
 	int status;
+	int64_t seen_at;
 };
 
 const struct trap_hooks *trap_hooks;
@@ -92,17 +96,41 @@ static bool take_early_stop(pid_t tid, int *status)
 	return false;
 }
 
-/* A parent that is killed within clone() never reports its child, which then dies with it. */
-static void kill_unclaimed(void)
+/* The sentry does not see a clone fail, so each thread that may be in one is made to stop. */
+static bool may_be_claimed(const struct early_stop *stop)
 {
-	if (list_empty(&early_stops) || trap_hooks->clone_pending())
-		return;
-	list_for_each(stop, &early_stops, struct early_stop, link)
+	bool found = false;
+
+	list_for_each(tracee, &tracees, struct tracee, sibling) {
+		if (!tracee->cloning_since || tracee->cloning_since > stop->seen_at)
+			continue;
+		if (tracee->state == TRACEE_RUNNING)
+			tracee_interrupt(tracee);
+		found |= tracee->state == TRACEE_RUNNING || tracee->state == TRACEE_IN_SUBSTITUTE;
+	}
+	return found;
+}
+
+/*
+ * A parent that is killed within clone() never reports its child, which then dies with it: left
+ * alone, it would hold descriptors and memory that no limit counts.
+ */
+static void kill_unclaimed(struct timer *timer)
+{
+	int64_t now = monotonic_ns();
+
+	list_for_each(stop, &early_stops, struct early_stop, link) {
+		if (now - stop->seen_at < UNCLAIMED_PERIOD_NS || may_be_claimed(stop))
+			break;
 		kill_and_resume(stop->tid);
+	}
+	if (!list_empty(&early_stops))
+		timer_start(timer, now + UNCLAIMED_PERIOD_NS);
 }
 
 static void on_stranger(pid_t tid, int status)
 {
+	static struct timer unclaimed = { .fire = kill_unclaimed };
 	int earlier;
 
 	take_early_stop(tid, &earlier);
@@ -112,8 +140,10 @@ static void on_stranger(pid_t tid, int status)
 	struct early_stop *stop = xcalloc(1, sizeof(*stop));
 	stop->tid = tid;
 	stop->status = status;
+	stop->seen_at = monotonic_ns();
 	list_append(&early_stops, &stop->link);
-	kill_unclaimed();
+	if (!list_linked(&unclaimed.link))
+		timer_start(&unclaimed, stop->seen_at + UNCLAIMED_PERIOD_NS);
 }
 
 static void on_death(struct tracee *tracee, int status)
@@ -122,7 +152,6 @@ static void on_death(struct tracee *tracee, int status)
 	hash_remove(&by_tid, &tracee->link);
 	list_remove(&tracee->sibling);
 	trap_hooks->exited(tracee, status);
-	kill_unclaimed();
 }
 
 /* The tracee has left its notification. */
@@ -166,6 +195,7 @@ static void on_clone(struct tracee *parent, int event)
 	struct tracee *child = NULL;
 	int status;
 
+	parent->cloning_since = 0;
 	/* The child may have been killed and waited for already. */
 	if (tid > 0 && !tracee_find(tid) && is_traced(tid)) {
 		trap_hooks->cloned(parent, tid);
@@ -262,6 +292,8 @@ static void on_stop(struct tracee *tracee, int status)
 	int event = status >> 16;
 
 	tracee->group_stopped = false;
+	if (tracee->state == TRACEE_RUNNING)
+		tracee->cloning_since = 0;
 	follow_note_stop(tracee);
 	switch (event) {
 	case PTRACE_EVENT_FORK:

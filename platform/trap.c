@@ -73,6 +73,11 @@ long trap_continue_until(struct tracee *tracee, int64_t deadline)
 	return trap_continue(tracee, TRAP_PROMPT);
 }
 
+void trap_expect_child(struct tracee *tracee)
+{
+	tracee->cloning_since = monotonic_ns();
+}
+
 long trap_substitute(struct tracee *tracee, struct syscall call, enum trap_blocking blocking,
 		     trap_step *then)
 {
@@ -362,6 +367,7 @@ void trap_serve(struct tracee *tracee, const struct syscall *call)
 	    syscall_equal(call, &tracee->call))
 		tracee->waiter.deadline = tracee->timeout_at;
 	tracee->call = *call;
+	tracee->cloning_since = 0;
 	tracee->timeout_at = 0;
 	tracee->may_fail_with_eintr = false;
 	if (!channel_guard(tracee, &result))

@@ -72,6 +72,8 @@ struct tracee {
 	/* These two describe `call` even after it has ended, for the signal that may follow. */
 	bool may_fail_with_eintr;
 	int64_t timeout_at;
+	/* Set from a clone call until the thread is known to have left it. */
+	int64_t cloning_since;
 	struct timer timer;
 	guest_addr scratch;
 	struct follow follow;
@@ -89,8 +91,6 @@ struct trap_hooks {
 	long (*pipe_broke)(struct tracee *tracee, const struct syscall *call);
 	/* `parent` made a thread or process. The hook calls tracee_attach() for it. */
 	void (*cloned)(struct tracee *parent, pid_t child);
-	/* Whether a clone may be under way, whose child has shown up before its parent's report. */
-	bool (*clone_pending)(void);
 	/* An exec succeeded. A thread that was not its process's first has taken that one's id. */
 	void (*execed)(struct tracee *tracee);
 	/* Whether to hold a followed thread at `stop`: see platform/follow.h. */
@@ -120,6 +120,9 @@ void trap_kill_all(void);
  * it, if the guest has already abandoned the call.
  */
 int trap_commit(struct tracee *tracee);
+
+/* Call before letting a clone run. A child that no such thread can have made is killed. */
+void trap_expect_child(struct tracee *tracee);
 
 enum trap_blocking {
 	TRAP_PROMPT,    /* never fails with EINTR on Linux */

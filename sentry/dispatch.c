@@ -63,7 +63,6 @@ int dispatch_init(void)
 		.passes = syscall_passes,
 		.pipe_broke = socket_pipe_broke,
 		.cloned = task_cloned,
-		.clone_pending = task_clone_pending,
 		.execed = task_execed,
 		.stopped = trace_stopped,
 		.exited = task_exited,

@@ -12,7 +12,7 @@
 #define MIN_ZOMBIES_PER_SWEEP 64
 
 static struct hash_table by_pid;
-static struct list processes, cloning;
+static struct list processes;
 static size_t task_count, clone_count, zombie_count;
 static uint64_t last_memory_id;
 
@@ -169,19 +169,15 @@ void task_begin_clone(struct task *task, uint64_t flags)
 	/* The child inherits what was written to /proc/self. */
 	proc_collect_writes();
 	task->clone_flags = flags;
-	list_append(&cloning, &task->cloning_link);
+	task->cloning = true;
+	trap_expect_child(&task->tracee);
 	clone_count++;
 }
 
 void task_end_clone(struct task *task)
 {
-	clone_count -= list_linked(&task->cloning_link);
-	list_remove(&task->cloning_link);
-}
-
-bool task_clone_pending(void)
-{
-	return !list_empty(&cloning);
+	clone_count -= task->cloning;
+	task->cloning = false;
 }
 
 static struct fs_context *copy_fs(const struct fs_context *fs)

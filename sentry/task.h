@@ -42,7 +42,7 @@ struct task {
 	struct process *process;
 	struct list sibling; /* in its process's `tasks` */
 	/* From a clone call until its child is reported, or the next call shows that it failed. */
-	struct list cloning_link;
+	bool cloning;
 	uint64_t clone_flags;
 	/* From an exec call until the stub has asked for it. */
 	struct exec_request *exec;
@@ -118,7 +118,6 @@ void task_unshare_fs(struct task *task);
 
 /* The life-cycle hooks of struct trap_hooks. */
 void task_cloned(struct tracee *parent, pid_t child);
-bool task_clone_pending(void);
 void task_execed(struct tracee *tracee);
 void task_exited(struct tracee *tracee, int status);
 

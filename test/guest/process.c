@@ -346,3 +346,48 @@ GUEST_TEST(process, works_on_when_not_dumpable)
 	EXPECT_EQ(prctl(PR_GET_DUMPABLE), 0);
 	EXPECT_EQ(FSTAT(OPEN("file", O_RDONLY)).st_size, strlen(FILE_TEXT));
 }
+
+static _Noreturn void fork_until_killed(long after_ns)
+{
+	struct sigevent fatal_signal = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL };
+	const struct itimerspec once = { .it_value.tv_nsec = after_ns };
+	timer_t timer;
+
+	EXPECT_OK(timer_create(CLOCK_MONOTONIC, &fatal_signal, &timer));
+	EXPECT_OK(timer_settime(timer, 0, &once, NULL));
+	for (int i = 0; i < 10; i++) {
+		if (EXPECT_OK(fork()) == 0)
+			_exit(0);
+	}
+	for (;;)
+		pause();
+}
+
+/* The sentry does not see a clone fail, and must not wait for that one to claim the child. */
+GUEST_TEST(process, child_of_a_parent_killed_in_fork_does_not_linger)
+{
+	struct event failed = event_new();
+	pid_t bystander = EXPECT_OK(fork());
+	int held[2];
+	char byte;
+
+	if (bystander == 0) {
+		EXPECT_ERRNO(SYS(clone, CLONE_SIGHAND, 0, 0, 0, 0), EINVAL);
+		event_post(failed);
+		for (;;)
+			pause();
+	}
+	event_wait(failed);
+	EXPECT_OK(pipe(held));
+	for (long round = 1; round <= 300; round++) {
+		pid_t parent = EXPECT_OK(fork());
+
+		if (parent == 0)
+			fork_until_killed(round * 2000);
+		EXPECT_EQ(exit_code(parent), 128 + SIGKILL);
+	}
+	close(held[1]);
+	EXPECT_EQ(read(held[0], &byte, 1), 0);
+	EXPECT_OK(kill(bystander, SIGKILL));
+	EXPECT_EQ(exit_code(bystander), 128 + SIGKILL);
+}
