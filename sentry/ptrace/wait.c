@@ -10,6 +10,10 @@
 
 #include <sys/wait.h>
 
+#if !__GLIBC_PREREQ(2, 36)
+#define P_PIDFD ((idtype_t)3)
+#endif
+
 #define COMMON_OPTIONS (WNOHANG | WSTOPPED | WCONTINUED | __WNOTHREAD | __WCLONE | __WALL)
 #define WAITID_OPTIONS (COMMON_OPTIONS | WEXITED | WNOWAIT)
 

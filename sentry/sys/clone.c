@@ -5,6 +5,7 @@
 #include "sentry/limits.h"
 #include "sentry/sys/args.h"
 
+#include <linux/sched.h>
 #include <sched.h>
 
 #define NAMESPACE_FLAGS                                                                \

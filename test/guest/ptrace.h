@@ -6,6 +6,10 @@
 #include <sys/ptrace.h>
 #include <sys/user.h>
 
+#if !__GLIBC_PREREQ(2, 36)
+#define P_PIDFD ((idtype_t)3)
+#endif
+
 #define SYSCALL_STOP (SIGTRAP | 0x80)
 #define EVENT_STOP(event, signal) ((signal) | PTRACE_EVENT_##event << 8)
 

@@ -22,6 +22,12 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#if !__GLIBC_PREREQ(2, 36)
+#include <linux/mount.h>
+#include <sys/syscall.h>
+#define mount_setattr(...) ((int)syscall(SYS_mount_setattr, __VA_ARGS__))
+#endif
+
 #define EXIT_UNAVAILABLE 77
 #define NOBODY_ID 65534
 #define MAX_FILE_SIZE (64 << 20)
