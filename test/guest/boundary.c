@@ -94,7 +94,7 @@ static void expect_stub_intact(void)
 {
 	const char *volatile constant = STUB;
 
-	EXPECT_STREQ(constant, "/proc/self/exe");
+	EXPECT_STREQ(constant, "/proc/thread-self/exe");
 }
 
 GUEST_TEST(boundary, stub_is_guarded_to_its_last_page, .sandbox_only = true)

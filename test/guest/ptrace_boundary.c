@@ -14,7 +14,7 @@ GUEST_TEST(ptrace, cannot_write_the_stub, .sandbox_only = true)
 	if (child == 0)
 		_exit(0);
 	long before = ptrace(PTRACE_PEEKTEXT, child, (long)STUB_EXEC_PATH, 0);
-	EXPECT(memcmp(&before, "/proc/se", sizeof(before)) == 0);
+	EXPECT(memcmp(&before, "/proc/th", sizeof(before)) == 0);
 	for (size_t i = 0; i < ARRAY_SIZE(addresses); i++) {
 		EXPECT_ERRNO(ptrace(PTRACE_POKETEXT, child, addresses[i], 0L), EIO);
 		EXPECT_ERRNO(ptrace(PTRACE_POKEDATA, child, addresses[i], 0L), EIO);

@@ -63,7 +63,7 @@ static bool attempt_stub(unsigned int way)
 	const char *volatile constant = (const char *)STUB_EXEC_PATH;
 	bool changed = change_target(way);
 
-	if (!streq(constant, "/proc/self/exe"))
+	if (!streq(constant, "/proc/thread-self/exe"))
 		errx(1, "the stub was changed");
 	return changed;
 }
