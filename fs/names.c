@@ -301,7 +301,7 @@ int vfs_rename(const struct actor *actor, const struct guest_path *from,
 	if (flags != 0 && flags != RENAME_NOREPLACE && flags != RENAME_EXCHANGE)
 		return -EINVAL;
 	int err = walk_to_parent(&source, actor, from, 0);
-	if (err == 0)
+	if (err >= 0)
 		err = walk_to_parent(&target, actor, to, 0);
 	if (err < 0)
 		return err;

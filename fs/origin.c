@@ -118,15 +118,18 @@ static int folder_fd(struct origin *dir)
 		struct origin *next = dir;
 		struct stat st;
 
-		while (next->parent->fd < 0)
+		while (next->parent && next->parent->fd < 0)
 			next = next->parent;
+		if (!next->parent)
+			return -ENOENT;
 		int fd = open_in(next->parent->fd, next, O_PATH | O_DIRECTORY, &st);
 		if (fd < 0)
 			return fd;
 		if (next->parent->parent)
 			mark_used(next->parent);
-		if (open_count == MAX_OPEN_FOLDERS)
-			close_folder(list_first(&open_folders, struct origin, open_link));
+		struct origin *oldest = list_first(&open_folders, struct origin, open_link);
+		if (oldest && open_count == MAX_OPEN_FOLDERS)
+			close_folder(oldest);
 		next->fd = fd;
 		open_count++;
 		mark_used(next);

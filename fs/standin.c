@@ -37,8 +37,10 @@ static void stop_sharing(struct standin *standin)
 
 static void share(struct standin *standin, int fd)
 {
-	if (shared_count == MAX_SHARED)
-		stop_sharing(list_first(&shared, struct standin, shared_link));
+	struct standin *oldest = list_first(&shared, struct standin, shared_link);
+
+	if (oldest && shared_count == MAX_SHARED)
+		stop_sharing(oldest);
 	standin->shared_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	if (standin->shared_fd < 0)
 		return;
@@ -90,7 +92,7 @@ int standin_open_lockable(struct node *dir, int flags)
 	int err = dir->lock_file ? 0 : content_new(&dir->lock_file);
 	struct stat st;
 
-	if (err == 0)
+	if (err >= 0)
 		err = content_stat(dir->lock_file, &st);
 	if (err < 0)
 		return err;

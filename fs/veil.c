@@ -118,12 +118,13 @@ static void add_empty_matches(struct buf *set)
 static struct veil *veil_new(const struct veil *state, const struct buf *set)
 {
 	struct veil *veil = xcalloc(1, sizeof(*veil) + set->length);
+	const struct step **steps = steps_in(set, &veil->count);
 
-	*veil = *state;
 	veil->refs = 1;
-	veil->count = set->length / sizeof(struct step *);
-	if (set->length)
-		memcpy(veil->steps, set->data, set->length);
+	veil->hidden_by_default = state->hidden_by_default;
+	veil->outside_view = state->outside_view;
+	for (size_t i = 0; i < veil->count; i++)
+		veil->steps[i] = steps[i];
 	return veil;
 }
 
@@ -211,10 +212,11 @@ int veil_descend(struct veil *dir, const char *name, struct veil **out)
 	if (!dir)
 		return 0;
 	for (size_t i = 0; i < dir->count; i++) {
-		if (dir->steps[i]->match == MATCH_ANY_DEPTH)
-			add_step(&set, dir->steps[i]);
-		for (const struct step *step = dir->steps[i]->children; step;
-		     step = step->sibling) {
+		const struct step *parent = dir->steps[i];
+
+		if (parent->match == MATCH_ANY_DEPTH)
+			add_step(&set, parent);
+		for (const struct step *step = parent->children; step; step = step->sibling) {
 			if (matches(step, name))
 				add_step(&set, step);
 		}

@@ -123,7 +123,7 @@ bool channel_admit(struct tracee *tracee)
 
 void channel_leave(struct tracee *tracee)
 {
-	bool was_reader = list_first(&readers, struct tracee, delivery_link) == tracee;
+	bool was_reader = readers.next == &tracee->delivery_link;
 
 	list_remove(&tracee->delivery_link);
 	if (!was_reader)

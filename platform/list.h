@@ -20,7 +20,7 @@ static inline bool list_linked(const struct list *link)
 /* Puts `link` last in the list. Given a member instead of the head, puts it before that member. */
 static inline void list_append(struct list *head, struct list *link)
 {
-	if (!head->next)
+	if (!head->prev)
 		head->next = head->prev = head;
 	link->next = head;
 	link->prev = head->prev;

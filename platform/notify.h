@@ -3,8 +3,8 @@
 
 #include <stdbool.h>
 
-/* Has the loop serve notifications from `listener`, which this takes over. */
-void notify_start(int listener);
+/* Has the loop serve notifications from the listener `fd`, which this takes over. */
+void notify_start(int fd);
 
 /*
  * Whether a kernel of this release can lose a quick reply to a signal, and make the call again.

@@ -10,14 +10,16 @@ static int look_up(const struct actor *actor, const char *text, struct node **no
 		   const char **missing)
 {
 	struct guest_path path;
-	int err = guest_path_set(&path, text);
-	bool hidden = false;
+	bool hidden;
 
-	while (err == 0) {
+	if (guest_path_set(&path, text) < 0)
+		return -ENAMETOOLONG;
+	for (;;) {
+		int err = vfs_lookup(actor, &path, WALK_FOLLOW, node);
+
 		*missing = text + strlen(path.text);
-		err = vfs_lookup(actor, &path, WALK_FOLLOW, node);
 		if (err != -ENOENT)
-			break;
+			return err;
 
 		const char *reason = veil_take_reason(&hidden);
 		if (hidden)
@@ -25,11 +27,9 @@ static int look_up(const struct actor *actor, const char *text, struct node **no
 
 		char *slash = strrchr(path.text, '/');
 		if (!slash || streq(path.text, "/"))
-			break;
+			return err;
 		slash[slash == path.text] = '\0';
-		err = 0;
 	}
-	return err;
 }
 
 static const char *treatment(const struct mount *mount)

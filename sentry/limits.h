@@ -12,7 +12,7 @@
 #include <sched.h>
 
 /* Call it once the mounts are built, and before the first guest starts. */
-void limits_start(const struct limits *limits);
+void limits_start(const struct limits *given);
 
 /* A limit that was passed since the last sample, for when the command has ended by itself. */
 enum limit_kind limits_final_check(void);

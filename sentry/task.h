@@ -117,7 +117,7 @@ void task_set_cred(struct task *task, struct cred *cred);
 void task_unshare_fs(struct task *task);
 
 /* The life-cycle hooks of struct trap_hooks. */
-void task_cloned(struct tracee *parent, pid_t child);
+void task_cloned(struct tracee *tracee, pid_t child);
 void task_execed(struct tracee *tracee);
 void task_exited(struct tracee *tracee, int status);
 

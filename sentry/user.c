@@ -41,7 +41,7 @@ static struct account caller(void)
 {
 	struct account user = { .cred = cred_new(geteuid(), getegid()) };
 	int count = getgroups(0, NULL);
-	autofree gid_t *groups = xcalloc((size_t)MAX(count, 0), sizeof(gid_t));
+	autofree gid_t *groups = xcalloc((size_t)MAX(count, 1), sizeof(gid_t));
 
 	if (count > 0 && getgroups(count, groups) == count)
 		cred_set_groups(user.cred, groups, (size_t)count);

@@ -109,7 +109,7 @@ struct node *overlay_node_from_host(struct mount *mount, struct origin *origin,
 int overlay_node_create(struct mount *mount, const struct node_spec *spec, struct node **out);
 
 void overlay_mark_changed(struct overlay_node *node);
-int overlay_load_xattrs(struct node *node, bool writing);
+int overlay_load_xattrs(struct node *base, bool writing);
 void overlay_node_destroy(struct overlay_node *node);
 
 /* file.c */

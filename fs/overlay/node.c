@@ -72,7 +72,7 @@ static struct overlay_node *new_node(struct mount *mount, const struct node_spec
 		attr->size = NEW_FOLDER_SIZE;
 		attr->blocks = NEW_FOLDER_SIZE / S_BLKSIZE;
 		node->folder.complete = true;
-	} else if (S_ISLNK(spec->mode)) {
+	} else if (spec->target) {
 		node->file.target = xstrdup(spec->target);
 		attr->size = (int64_t)strlen(spec->target);
 		quota_set(&node->file.charged, (uint64_t)attr->size);
@@ -196,7 +196,7 @@ int overlay_adopt_memfd(int fd, const char *name, const struct actor *actor)
 	struct content *content;
 	int err = quota_check(QUOTA_NODE_BYTES);
 
-	if (err == 0)
+	if (err >= 0)
 		err = content_adopt(take_fd(&memfd), &content);
 	if (err < 0)
 		return err;

@@ -53,7 +53,7 @@ int share_refresh(struct node *node);
 int share_change(struct node *node, const struct actor *actor, unsigned int fields,
 		 const struct attr *attr);
 int share_watch_host(struct node *node);
-void share_destroy(struct node *node);
+void share_destroy(struct node *base);
 
 /* file.c */
 

@@ -192,7 +192,7 @@ static long readlink_at(struct task *task, int dirfd, guest_addr name, guest_add
 	char text[PATH_MAX];
 	int err = size <= 0 ? -EINVAL : task_read_path(task, dirfd, name, &path);
 
-	if (err == 0)
+	if (err >= 0)
 		err = vfs_lookup(&task->actor, &path, WALK_EMPTY, &node);
 	if (err < 0)
 		return err;

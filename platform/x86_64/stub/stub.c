@@ -215,10 +215,9 @@ static void repair_auxv(const struct vectors *vectors, const struct stub_plan *p
 
 struct launch stub_main(uint64_t *stack)
 {
-	struct stub_plan plan;
+	struct stub_plan plan = { 0 };
 	uint64_t interpreter_bias = 0;
 
-	zero((uint64_t)&plan, offsetof(struct stub_plan, strings));
 	int fd = (int)must(call(SYS_ioctl, (uint64_t)-1, STUB_IOCTL, (uint64_t)&plan));
 	plan.program.fd = fd;
 
