@@ -28,7 +28,13 @@ static struct arena lay_out(const char *platform)
 	return (struct arena){ platform, folder, path_in(folder, "tree") };
 }
 
-static void run_race(struct arena arena, const char *name, int rounds, int target)
+/* The two platforms share them. */
+static int rounds(void)
+{
+	return stress_setting("STRESS_ROUNDS", 4000) / 2;
+}
+
+static void run_race(struct arena arena, const char *name, int count, int target)
 {
 	const char *before = snapshot(arena.tree);
 	const char *const *sandbox = RUNSBX_WITH(
@@ -40,27 +46,21 @@ static void run_race(struct arena arena, const char *name, int rounds, int targe
 			  arena.tree),
 		"--");
 	const char *const *guest =
-		WORDS(guest_program("race"), name, xasprintf("%d", rounds),
+		WORDS(guest_program("race"), name, xasprintf("%d", count),
 		      xasprintf("%d", stress_setting("STRESS_SEED", 1)), xasprintf("%d", target));
 	const struct process *run = RUN(.argv = join_words(sandbox, guest), .folder = arena.tree,
-					.deadline_s = 120 + rounds / ROUNDS_A_SECOND);
+					.deadline_s = 120 + rounds() / ROUNDS_A_SECOND);
 	char *rest = run->out.data;
 
 	assert_unchanged(arena.tree, before);
 	assert_status(run, 0);
 
 	unsigned long done = strtoul(rest, &rest, 10), allowed = strtoul(rest, &rest, 10);
-	cr_assert(done >= (unsigned long)rounds && allowed > 0 && allowed < done,
+	cr_assert(done >= (unsigned long)count && allowed > 0 && allowed < done,
 		  "both sides must occur: %s", process_describe(run));
 	stress_count(name, done);
 	stress_count("refused", done - allowed);
 	stress_count("turns", strtoul(rest, NULL, 10));
-}
-
-/* The two platforms share them. */
-static int rounds(void)
-{
-	return stress_setting("STRESS_ROUNDS", 4000) / 2;
 }
 
 PLATFORM_TEST(race, path)

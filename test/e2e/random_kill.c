@@ -51,7 +51,8 @@ static void reap_all(void)
 	}
 }
 
-/* Moments are spread over twice this, so that they cover start-up on a machine of any speed. */
+/* Moments are spread over multiples of this, so that they cover start-up on a machine of any speed.
+ */
 static int64_t start_up_us(const char *platform, const char *folder)
 {
 	int64_t start = monotonic_ns();
@@ -89,7 +90,7 @@ PLATFORM_TEST(kill, leaves_nothing)
 		cr_skip_test("this kernel does not list a process's children");
 	cr_assert(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
 
-	int64_t span = 2 * start_up_us(platform, folder);
+	int64_t span = 8 * start_up_us(platform, folder);
 	/* The two platforms share the count. */
 	for (int i = stress_setting("STRESS_KILLS", 48) / 2; i > 0; i--) {
 		/* Short spans as often as long ones, since the early steps are the quick ones. */
