@@ -30,8 +30,8 @@ static void open_files(void)
 	fsetxattr(file, "user.a", "value", 5, 0);
 	mkdirat(dir, "a", 0777);
 	mkfifoat(dir, "fifo", 0777);
-	openat(dir, "fifo", O_RDWR | O_NONBLOCK);
-	openat(dir, "file", O_PATH);
+	(void)openat(dir, "fifo", O_RDWR | O_NONBLOCK);
+	(void)openat(dir, "file", O_PATH);
 }
 
 static void watch_files(void)
