@@ -81,24 +81,36 @@ static int allow(int ruleset, int fd, uint64_t rights)
 		syscall(__NR_landlock_add_rule, ruleset, RULE_PATH_BENEATH, &rule, 0));
 }
 
-int landlock_limit_writes(const char *const *devices, const int *shares, size_t share_count)
+/* A pipe with no name needs no rule, and can have none. */
+static int allow_fifo(int ruleset, int fd)
+{
+	struct stat st;
+	int err =
+		fstat(fd, &st) == 0 && S_ISFIFO(st.st_mode) ? allow(ruleset, fd, FS_WRITE_FILE) : 0;
+
+	return err == -EBADFD ? 0 : err;
+}
+
+int landlock_limit_writes(const struct writable *writable)
 {
 	int abi = landlock_abi();
 	uint64_t handled = all_fs_rights(abi) & ~(FS_READ_FILE | FS_READ_DIR | FS_IOCTL_DEV);
 
 	/* Under ABI 1, any rule set fails every rename or link between folders with EXDEV. */
-	if (abi == 0 || (abi == 1 && share_count > 0))
+	if (abi == 0 || (abi == 1 && writable->share_count > 0))
 		return 0;
 	autoclose int ruleset = ruleset_new(abi, handled);
 	int err = MIN(ruleset, 0);
 
-	for (; err == 0 && *devices; devices++) {
-		autoclose int fd = open(*devices, O_PATH | O_CLOEXEC);
+	for (size_t i = 0; err == 0 && writable->devices[i]; i++) {
+		autoclose int fd = open(writable->devices[i], O_PATH | O_CLOEXEC);
 
 		err = fd < 0 ? 0 : allow(ruleset, fd, FS_WRITE_FILE);
 	}
-	for (size_t i = 0; err == 0 && i < share_count; i++)
-		err = allow(ruleset, shares[i],
+	for (size_t i = 0; err == 0 && i < writable->share_count; i++)
+		err = allow(ruleset, writable->shares[i],
 			    handled & ~(FS_EXECUTE | FS_MAKE_CHAR | FS_MAKE_BLOCK));
+	for (size_t i = 0; err == 0 && i < writable->stream_count; i++)
+		err = allow_fifo(ruleset, writable->streams[i]);
 	return err < 0 ? err : enforce(ruleset);
 }

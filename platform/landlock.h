@@ -12,9 +12,19 @@ int landlock_abi(void);
  */
 int landlock_deny_all(void);
 
+/* What a process may still write. */
+struct writable {
+	const char *const *devices; /* those that exist; the list ends with NULL */
+	/* Descriptors of folders and files, in which any change but a device is allowed. */
+	const int *shares;
+	size_t share_count;
+	/* Descriptors, of which those that are named pipes may be opened again. */
+	const int *streams;
+	size_t stream_count;
+};
+
 /*
- * The same, but leaves reading alone, and allows writes to the `devices` that exist, a list that
- * ends with NULL, and any change but a device within `shares`, which are descriptors. With
- * shares, it does nothing under ABI 1.
+ * The same, but leaves reading alone, and allows some writes. With shares it does nothing under
+ * ABI 1, where renames between folders would fail.
  */
-int landlock_limit_writes(const char *const *devices, const int *shares, size_t share_count);
+int landlock_limit_writes(const struct writable *writable);

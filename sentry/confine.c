@@ -28,18 +28,19 @@ static int keep_file_capabilities(bool writes_shares)
 	return (int)check_long(syscall(__NR_capset, &header, data));
 }
 
-void confine_files(const int *shares, size_t count)
+void confine_files(const int *shares, size_t share_count, const int *streams, size_t stream_count)
 {
 	static const char *const devices[] = {
 		"/dev/null",    "/dev/zero", "/dev/full", "/dev/random",
 		"/dev/urandom", "/dev/ptmx", "/dev/pts",  NULL,
 	};
-	int err = keep_file_capabilities(count > 0);
+	const struct writable writable = { devices, shares, share_count, streams, stream_count };
+	int err = keep_file_capabilities(share_count > 0);
 
 	if (err == 0)
 		err = check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
 	if (err == 0)
-		err = landlock_limit_writes(devices, shares, count);
+		err = landlock_limit_writes(&writable);
 	if (err < 0)
 		sandbox_fail(EXIT_RUNSBX_FAILED,
 			     "the sentry cannot drop its privileges (%s); allow capset and prctl",

@@ -29,12 +29,13 @@ static struct rlimit raise_descriptor_limit(void)
 	return given;
 }
 
-static struct node *build_and_confine(int image_fd, const struct sandbox_config *config)
+static struct node *build_and_confine(int image_fd, const struct sandbox_config *config,
+				      const int *streams, size_t stream_count)
 {
 	struct tree tree = mounts_build(image_fd, config);
 
 	limits_start(&config->limits);
-	confine_files(tree.writable, tree.writable_count);
+	confine_files(tree.writable, tree.writable_count, streams, stream_count);
 	for (size_t i = 0; i < tree.writable_count; i++)
 		close(tree.writable[i]);
 	veil_put(tree.veil);
@@ -180,7 +181,7 @@ struct process *launch(const struct sandbox_config *config, const struct command
 	cred_map_caller(user.cred->uid.real, user.cred->gid.real);
 	/* Opened while Landlock still lets it be. */
 	autoclose int oom_score = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
-	struct node *root = build_and_confine(image_fd, config);
+	struct node *root = build_and_confine(image_fd, config, fds, spec->fd_count);
 	struct waiter unused = { 0 };
 	const struct actor actor = { .cred = user.cred,
 				     .fs = fs_context_new(root, root, umask(0)),

@@ -18,6 +18,14 @@ Test(streams, stay_apart)
 	cr_assert_str_eq(run->err.data, "err\n");
 }
 
+Test(streams, named_pipe_can_be_opened_again)
+{
+	const char *script =
+		"mkfifo pipe; cat pipe & \"$0\" -- sh -c 'echo out >/dev/stdout' >pipe; wait";
+
+	assert_output(RUN(.argv = WORDS("sh", "-c", script, RUNSBX)), "out\n");
+}
+
 Test(streams, carry_a_conversation)
 {
 	struct process *run =

@@ -21,5 +21,8 @@ docs: $(BUILD)/gen/print-syscalls
 
 check-docs: $(BUILD)/gen/print-syscalls
 	@$< | cmp -s - docs/syscalls.md || { echo 'docs/syscalls.md is stale: run make docs'; exit 1; }
+	@for count in $$($< | sed -n 's/^| Pass[^|]*| \([0-9]*\) |$$/\1/p'); do \
+		grep -qw "$$count" docs/security.md || \
+		{ echo "docs/security.md lacks the count of $$count calls that pass"; exit 1; }; done
 
 check: check-docs
