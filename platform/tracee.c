@@ -163,6 +163,11 @@ static void on_stopped_for_substitute(struct tracee *tracee)
 	trap_begin_substitute(tracee);
 }
 
+void tracee_lost(struct tracee *tracee, int status)
+{
+	on_death(tracee, status);
+}
+
 /* A group stop, a PTRACE_INTERRUPT, or a new thread's first stop. */
 static void on_event_stop(struct tracee *tracee, int signal)
 {
@@ -254,14 +259,14 @@ static void on_seccomp_stop(struct tracee *tracee)
 	if (tracee->state == TRACEE_IN_SUBSTITUTE) {
 		trap_rouse(tracee);
 		tracee_resume(tracee, 0);
-	} else if (tracee->state == TRACEE_RUNNING && regs_load(tracee->tid, &tracee->regs) == 0) {
+	} else if (tracee->state != TRACEE_RUNNING) {
+		tracee_kill(tracee);
+	} else if (regs_load(tracee->tid, &tracee->regs) == 0) {
 		/* From the registers alone: the event's message may be that of a guest's filter. */
 		struct syscall call = regs_call(&tracee->regs);
 
 		tracee->state = TRACEE_AT_ENTRY;
 		trap_serve(tracee, &call);
-	} else {
-		tracee_kill(tracee);
 	}
 }
 

@@ -227,9 +227,12 @@ void trap_begin_substitute(struct tracee *tracee)
 
 	if (tracee->state == TRACEE_AT_ENTRY) {
 		regs_set_call(&regs, &tracee->action.call);
-		if (regs_store(tracee->tid, &regs) < 0)
+
+		int err = regs_store(tracee->tid, &regs);
+		if (err == 0)
+			enter_substitute(tracee);
+		else if (err != -ESRCH)
 			tracee_kill(tracee);
-		enter_substitute(tracee);
 		return;
 	}
 	hold_signals(tracee);
@@ -243,16 +246,15 @@ void trap_substitute_entered(struct tracee *tracee)
 {
 	struct regs regs;
 
-	/* The way back led through the guest's memory, which another thread may have rewritten. */
-	if (regs_load(tracee->tid, &regs) == 0) {
-		struct syscall call = regs_call(&regs);
+	if (regs_load(tracee->tid, &regs) < 0)
+		return;
 
-		if (syscall_equal(&call, &tracee->action.call)) {
-			enter_substitute(tracee);
-			return;
-		}
-	}
-	tracee_kill(tracee);
+	/* The way back led through the guest's memory, which another thread may have rewritten. */
+	struct syscall call = regs_call(&regs);
+	if (syscall_equal(&call, &tracee->action.call))
+		enter_substitute(tracee);
+	else
+		tracee_kill(tracee);
 }
 
 void trap_substitute_returned(struct tracee *tracee)

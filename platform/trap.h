@@ -109,6 +109,12 @@ struct tracee *tracee_find(pid_t tid);
 /* Lets the first guest, which spawn_guest() left stopped, run. */
 void tracee_start(struct tracee *tracee);
 
+/*
+ * Ends a thread that will never be reported: it took its first thread's id in an exec, and was
+ * killed before that exec's stop.
+ */
+void tracee_lost(struct tracee *tracee, int status);
+
 /* Has `hook` called for each thread that has ended, while the host still has its accounts. */
 void trap_before_reaping(void (*hook)(struct tracee *tracee));
 

@@ -41,7 +41,10 @@ void trap_time_out(struct timer *timer);
 /* Ends a ptrace stop, in the way that the tracee's state calls for. */
 void tracee_resume(struct tracee *tracee, int signal);
 
-/* For a tracee that is in a state the sentry cannot account for. */
+/*
+ * Kills the process of a tracee that is in a state the sentry cannot account for. Not for one whose
+ * registers are out of reach: that thread is ending already, perhaps by another's exec.
+ */
 void tracee_kill(struct tracee *tracee);
 
 /* restart.c: signals that meet calls. */

@@ -231,11 +231,22 @@ static void process_end(struct process *process, int status)
 		process->ended(status);
 }
 
+/* The host reports a first thread's end after all others', so any that are left are lost. */
+static void end_other_threads(const struct task *first, int status)
+{
+	list_for_each(task, &first->process->tasks, struct task, sibling) {
+		if (task != first)
+			tracee_lost(&task->tracee, status);
+	}
+}
+
 void task_exited(struct tracee *tracee, int status)
 {
 	struct task *task = task_of(tracee);
 	struct process *process = task->process;
 
+	if (tracee->tid == process->pid && !tracee->replaced)
+		end_other_threads(task, status);
 	trace_task_exited(task, status);
 	task_end_clone(task);
 	shm_leave(task);

@@ -383,6 +383,23 @@ GUEST_TEST(exec, from_a_second_thread)
 	}
 }
 
+/* Some rounds kill it between its taking the process's id and the end of its exec. */
+GUEST_TEST(exec, killed_in_a_second_thread_leaves_nobody)
+{
+	for (int round = 0; round < 100; round++) {
+		pid_t child = EXPECT_OK(fork());
+
+		if (child == 0) {
+			EXPECT_OK(dup2(OPEN("/dev/null", O_WRONLY), STDOUT_FILENO));
+			keep_busy_while_a_thread_execs();
+		}
+		usleep((useconds_t)round * 20);
+		EXPECT_OK(kill(child, SIGKILL));
+		exit_code(child);
+		EXPECT_ERRNO(kill(child, 0), ESRCH);
+	}
+}
+
 static void *exec_probe_when_alone(void *first)
 {
 	EXPECT_EQ(pthread_join(*(pthread_t *)first, NULL), 0);
