@@ -189,6 +189,7 @@ Test(control, a_configuration_needs_the_same_version)
 	control_encode_config(&payload, &config);
 	cr_assert_eq(control_decode_config(&payload, &got), 0);
 	cr_expect(got.read_only && got.platform == PLATFORM_PTRACE);
+	sandbox_config_free(&got);
 	payload.data[0]++;
 	cr_expect_eq(control_decode_config(&payload, &got), -EBADMSG);
 }
