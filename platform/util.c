@@ -5,6 +5,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#include <sys/ptrace.h>
+#endif
+
 void fatal(const char *format, ...)
 {
 	char message[1024];
@@ -130,3 +135,11 @@ ssize_t read_small_file(int dirfd, const char *path, char *out, size_t size)
 		out[length] = '\0';
 	return length;
 }
+
+#ifdef __SANITIZE_ADDRESS__
+/* The leak check needs ptrace, and would make a fatal error of a host that forbids it. */
+int __lsan_is_turned_off(void)
+{
+	return ptrace(PTRACE_GETEVENTMSG, 0, NULL, NULL) < 0 && errno != ESRCH;
+}
+#endif

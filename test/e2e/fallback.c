@@ -103,8 +103,5 @@ Test(fallback, nothing_runs_without_seccomp)
 Test(fallback, nothing_runs_without_ptrace)
 {
 	cr_assert(add_filter(__NR_ptrace, SECCOMP_RET_ERRNO | EPERM, 0) == 0);
-	/* LeakSanitizer needs ptrace too. */
-	assert_complaint(RUN(.argv = RUNSBX_WITH("--", "echo", "ran"),
-			     .env = WORDS("ASAN_OPTIONS=detect_leaks=0")),
-			 125, "trace");
+	assert_complaint(RUN(.argv = RUNSBX_WITH("--", "echo", "ran")), 125, "trace");
 }
