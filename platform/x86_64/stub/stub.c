@@ -32,6 +32,7 @@ struct launch {
 };
 
 struct launch stub_main(uint64_t *stack);
+void *memset(void *start, int byte, size_t size);
 
 static long call6(long nr, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f)
 {
@@ -65,9 +66,13 @@ static void copy(void *to, const void *from, size_t size)
 	__asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
 }
 
-static void zero(uint64_t address, size_t size)
+/* Compilers count on this one even in freestanding code. */
+void *memset(void *start, int byte, size_t size)
 {
-	__asm__ volatile("rep stosb" : "+D"(address), "+c"(size) : "a"(0) : "memory");
+	void *next = start;
+
+	__asm__ volatile("rep stosb" : "+D"(next), "+c"(size) : "a"(byte) : "memory");
+	return start;
 }
 
 static char *after(char *text)
@@ -97,7 +102,7 @@ static void map_segment(const struct stub_segment *segment, int fd, uint64_t bia
 		    PAGE_DOWN(segment->offset));
 	if (zeros > start && segment->memory_size > segment->file_size &&
 	    segment->protection & PROT_WRITE)
-		zero(file_end, zeros - file_end);
+		memset((void *)file_end, 0, zeros - file_end);
 	if (end > zeros)
 		map(zeros, end - zeros, segment->protection, MAP_FIXED, -1, 0);
 }
