@@ -201,15 +201,15 @@ static int check_move_shape(const struct move *move, const struct walk *from, co
 
 	if (move->exchange && !replaced)
 		return -ENOENT;
+	if (node_is_within(move->new_dir, move->node))
+		return -EINVAL;
+	if (replaced && node_is_within(move->old_dir, replaced))
+		return move->exchange ? -EINVAL : -ENOTEMPTY;
 	if (move->exchange && !S_ISDIR(replaced->attr.mode) && to->trailing_slash)
 		return -ENOTDIR;
 	if (!S_ISDIR(move->node->attr.mode) &&
 	    (from->trailing_slash || (!move->exchange && to->trailing_slash)))
 		return -ENOTDIR;
-	if (node_is_within(move->new_dir, move->node))
-		return -EINVAL;
-	if (replaced && node_is_within(move->old_dir, replaced))
-		return move->exchange ? -EINVAL : -ENOTEMPTY;
 	return 0;
 }
 

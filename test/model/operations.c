@@ -217,16 +217,6 @@ static bool ends_in_slash(const char *path)
 	return path[0] && path[strlen(path) - 1] == '/';
 }
 
-static bool is_folder(struct place place)
-{
-	int error = errno;
-	struct stat st;
-	bool folder = fstatat(place.dir, place.path, &st, 0) == 0 && S_ISDIR(st.st_mode);
-
-	errno = error;
-	return folder;
-}
-
 static void do_rename(void)
 {
 	static const int choices[] = { 0, 0, 0, RENAME_NOREPLACE, RENAME_EXCHANGE };
@@ -236,10 +226,9 @@ static void do_rename(void)
 
 	int result = renameat2(from.dir, from.path, to.dir, to.path, flags);
 
-	/* Kernels differ in which they see first: a file named as a folder, or an ancestor as
-	 * target. */
+	/* Kernels differ in which they check first: a trailing slash, or a move into itself. */
 	if (result < 0 && (errno == ENOTEMPTY || errno == EINVAL) &&
-	    (ends_in_slash(from.path) || ends_in_slash(to.path)) && !is_folder(from))
+	    (ends_in_slash(from.path) || ends_in_slash(to.path)))
 		errno = ENOTDIR;
 	report("renameat2(from, to, flags)", result);
 }
