@@ -260,7 +260,7 @@ static int rename_last(struct walk *from, struct walk *to, unsigned int flags)
 	if (err < 0)
 		return err;
 	err = walk_lookup(to, &replaced);
-	if (err < 0 && err != -ENOENT)
+	if (err < 0 && (err != -ENOENT || to->dir->attr.nlink == 0))
 		return err;
 	if (replaced && flags & RENAME_NOREPLACE)
 		return -EEXIST;
