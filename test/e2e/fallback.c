@@ -4,6 +4,7 @@
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sys/personality.h>
 #include <sys/prctl.h>
 
 /* Returns the listener, if `flags` ask for one. */
@@ -104,4 +105,24 @@ Test(fallback, nothing_runs_without_ptrace)
 {
 	cr_assert(add_filter(__NR_ptrace, SECCOMP_RET_ERRNO | EPERM, 0) == 0);
 	assert_complaint(RUN(.argv = RUNSBX_WITH("--", "echo", "ran")), 125, "trace");
+}
+
+/* The sentry goes by the kernel's release, which this personality makes out to be 2.6. */
+static int claim_an_old_kernel(void)
+{
+	return personality(UNAME26) < 0 ? -1 : 0;
+}
+
+Test(fallback, calls_take_effect_once_with_secured_replies)
+{
+	const char *script = "import os, signal\n"
+			     "signal.signal(signal.SIGALRM, lambda *_: None)\n"
+			     "signal.setitimer(signal.ITIMER_REAL, 0.0005, 0.0005)\n"
+			     "for _ in range(2000): os.mkdir('t'); os.rmdir('t')\n"
+			     "signal.setitimer(signal.ITIMER_REAL, 0)\n"
+			     "print(os.uname().release[:3])";
+
+	assert_output(RUN(.argv = RUNSBX_WITH("--", "python3", "-c", script),
+			  .before_exec = claim_an_old_kernel),
+		      "2.6\n");
 }
