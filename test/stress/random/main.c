@@ -17,6 +17,7 @@
 #include <sys/time.h>
 #include <sys/wait.h>
 
+#define EXIT_PATIENCE_MS 1000
 #define WORKERS 3
 #define MAX_THREADS 3
 #define MAX_CHILDREN 2
@@ -150,8 +151,19 @@ static void end_worker(const struct worker *worker)
 {
 	kill(-worker->pid, SIGKILL);
 	kill(worker->pid, SIGKILL);
-	if (waitpid(worker->pid, NULL, 0) < 0)
-		err(1, "waitpid");
+	/*
+	 * Two that trace each other can hold it in its exit stop for good, on Linux too. It is then
+	 * left for the end of the sandbox. A hung sentry still shows, since it serves each wait.
+	 */
+	for (int i = 0; i < EXIT_PATIENCE_MS; i++) {
+		pid_t ended = waitpid(worker->pid, NULL, WNOHANG);
+
+		if (ended < 0)
+			err(1, "waitpid");
+		if (ended > 0)
+			return;
+		usleep(1000);
+	}
 }
 
 /* A sentry that has leaked all its descriptors, or lost track of them, fails here. */
