@@ -18,7 +18,8 @@ SANITIZER = $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer -U_FORTIFY_SOURCE)
 
 RUNSBX := $(BUILD)/bin/runsbx
-SENTRY := $(BUILD)/libexec/runsbx/runsbx-sentry
+LIBEXEC := $(BUILD)/libexec/runsbx
+SENTRY := $(LIBEXEC)/runsbx-sentry
 
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
 
@@ -28,8 +29,12 @@ LIBRARY_SOURCES := $(filter-out sentry/main.c,$(wildcard platform/*.c platform/x
 	fs/*.c fs/*/*.c net/*.c sentry/*.c sentry/sys/*.c sentry/ipc/*.c sentry/ptrace/*.c))
 RUNSBX_SOURCES := $(wildcard tools/runsbx/*.c)
 
+# The programs that runsbx starts. Heavy libraries stay in these, off the start-up path; a folder's
+# rules.mk adds its own.
+HELPERS := $(SENTRY)
+
 .PHONY: all install uninstall clean
-all: $(RUNSBX) $(SENTRY)
+all: $(RUNSBX)
 
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
@@ -70,14 +75,16 @@ $(SENTRY): $(call objects,sentry/main.c) $(LIBRARY)
 
 install: all
 	install -D -m 755 $(RUNSBX) "$(DESTDIR)$(PREFIX)/bin/runsbx"
-	install -D -m 755 $(SENTRY) "$(DESTDIR)$(PREFIX)/libexec/runsbx/runsbx-sentry"
+	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/libexec/runsbx" $(HELPERS)
 
 uninstall:
-	rm -f "$(DESTDIR)$(PREFIX)/bin/runsbx" "$(DESTDIR)$(PREFIX)/libexec/runsbx/runsbx-sentry"
+	rm -f "$(DESTDIR)$(PREFIX)/bin/runsbx" \
+		$(patsubst $(BUILD)/%,"$(DESTDIR)$(PREFIX)/%",$(HELPERS))
 	-rmdir "$(DESTDIR)$(PREFIX)/libexec/runsbx"
 
 clean:
 	rm -rf $(BUILD)
 
-include $(wildcard tools/*/rules.mk test/rules.mk test/*/rules.mk)
+include $(wildcard net/*/rules.mk tools/*/rules.mk test/rules.mk test/*/rules.mk)
+all: $(HELPERS)
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
