@@ -1,6 +1,7 @@
 #include "fs/origin.h"
 
 #include "fs/host.h"
+#include "fs/image.h"
 #include "platform/list.h"
 #include "platform/procfs.h"
 
@@ -14,6 +15,7 @@
 struct origin {
 	struct origin *parent;
 	struct veil *veil;
+	const struct image_record *record;
 	unsigned int refs;
 	dev_t dev;
 	/* Of a root, always; of other folders, while they are among those used last. */
@@ -32,6 +34,7 @@ static struct origin *origin_new(struct origin *parent, const char *name, dev_t 
 	struct origin *origin = xcalloc(1, sizeof(*origin) + size);
 
 	origin->parent = parent;
+	origin->record = parent ? image_find(parent->record, name) : image_root();
 	origin->refs = 1;
 	origin->dev = dev;
 	origin->fd = -1;
@@ -87,6 +90,11 @@ void origin_put(struct origin *origin)
 dev_t origin_dev(const struct origin *origin)
 {
 	return origin->dev;
+}
+
+const struct image_record *origin_record(const struct origin *origin)
+{
+	return origin->record;
 }
 
 /* Every host file that the sandbox reads is opened here. */

@@ -33,6 +33,9 @@ void origin_put(struct origin *origin); /* takes NULL */
 
 dev_t origin_dev(const struct origin *origin);
 
+/* What the file is in an unpacked image (fs/image.h), or NULL. */
+const struct image_record *origin_record(const struct origin *origin);
+
 /* Opens a regular file for reading, with O_NONBLOCK. */
 int origin_open(struct origin *origin, struct stat *st);
 

@@ -10,7 +10,7 @@
 /* A mount over the host folder `root_fd`, which this takes over. Not yet attached. */
 int overlay_new(int root_fd, const struct veil *veil, struct mount **out);
 
-/* An empty mount whose root belongs to root. Not yet attached. */
+/* An empty mount, root's own: a folder, unless the mode has another type. Not yet attached. */
 struct mount *memory_fs_new(const char *type, mode_t root_mode);
 
 /* Makes an unlinked file of `fd`, a memfd, which this takes over. Returns the guest's descriptor.

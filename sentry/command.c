@@ -29,11 +29,11 @@ static void build_environment(struct command *command, const struct command_spec
 
 	command->envp = xcalloc(count + 3, sizeof(char *));
 	memcpy(command->envp, spec->envp, count * sizeof(char *));
-	if (spec->user[0] && spec->home_from_user) {
+	if (spec->home_from_user) {
 		command->home_variable = xasprintf("HOME=%s", user->home ? user->home : "/");
 		*find_variable(command->envp, "HOME=") = command->home_variable;
 	}
-	if (spec->user[0] && spec->name_from_user) {
+	if (spec->name_from_user) {
 		command->user_variable = user->name ? xasprintf("USER=%s", user->name)
 						    : xasprintf("USER=%u", user->cred->uid.real);
 		*find_variable(command->envp, "USER=") = command->user_variable;

@@ -181,6 +181,9 @@ void control_encode_config(struct buf *payload, const struct sandbox_config *con
 	buf_put_u32(payload, config->read_only);
 	buf_put_u32(payload, config->platform);
 	buf_put_u32(payload, config->project_view);
+	buf_put_u32(payload, config->rootfs.kind);
+	if (config->rootfs.kind != ROOTFS_HOST)
+		buf_put_string(payload, config->rootfs.path);
 	buf_put_u32(payload, config->rule_count);
 	for (uint32_t i = 0; i < config->rule_count; i++) {
 		buf_put_u32(payload, config->rules[i].kind);
@@ -242,6 +245,9 @@ int control_decode_config(const struct buf *payload, struct sandbox_config *conf
 	config->read_only = read_bool(&reader);
 	config->platform = read_in_range(&reader, PLATFORM_AUTO, PLATFORM_PTRACE);
 	config->project_view = read_bool(&reader);
+	config->rootfs.kind = read_in_range(&reader, ROOTFS_HOST, ROOTFS_UNPACKED);
+	config->rootfs.path =
+		config->rootfs.kind == ROOTFS_HOST ? NULL : read_absolute_path(&reader);
 	read_rules(&reader, config);
 	read_mounts(&reader, config);
 	config->limits.cpu_time_ms = reader_u64(&reader);

@@ -58,7 +58,19 @@ struct limits {
 	bool cap_file_size;
 };
 
+enum rootfs_kind {
+	ROOTFS_HOST,     /* the host's own root */
+	ROOTFS_FOLDER,   /* another folder, as it stands */
+	ROOTFS_UNPACKED, /* an image in the cache: see fs/image_format.h */
+};
+
+struct rootfs_spec {
+	enum rootfs_kind kind;
+	const char *path; /* absolute, with no symlink; NULL for ROOTFS_HOST */
+};
+
 struct sandbox_config {
+	struct rootfs_spec rootfs;
 	bool read_only;
 	enum platform_kind platform;
 	/* Shows only what RULE_INCLUDE, RULE_PASSAGE and RULE_SHOW name. */
@@ -82,7 +94,7 @@ struct command_spec {
 	bool workdir_optional;
 	/* NAME or UID[:GID], looked up in the sandbox's /etc/passwd; "" for the caller's ids. */
 	const char *user;
-	/* With `user`: take HOME, or USER, from that user's entry instead of from `envp`. */
+	/* Take HOME, or USER, from the user's entry instead of from `envp`. */
 	bool home_from_user, name_from_user;
 	/* The number that each attached descriptor gets in the guest. No other is open there. */
 	uint32_t fd_count;

@@ -3,6 +3,7 @@
 #include "fs/veil.h"
 #include "fs/vfs.h"
 #include "sentry/mounts.h"
+#include "sentry/rootfs.h"
 #include "sentry/sandbox.h"
 
 /* Looks up as much of the path as exists. *missing gets the rest, which points into `text`. */
@@ -43,7 +44,7 @@ static const char *treatment(const struct mount *mount)
 
 void explain_path(const struct sandbox_config *config, const char *path)
 {
-	struct tree tree = mounts_build(open("/", O_PATH | O_DIRECTORY | O_CLOEXEC), config);
+	struct tree tree = mounts_build(rootfs_open(&config->rootfs), config);
 	struct fs_context fs = { .root = tree.root, .cwd = tree.root };
 	const struct actor actor = { .cred = cred_new(0, 0), .fs = &fs };
 	char found[PATH_MAX], whole[2 * PATH_MAX], text[PATH_MAX];

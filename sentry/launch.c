@@ -10,6 +10,7 @@
 #include "sentry/filter.h"
 #include "sentry/limits.h"
 #include "sentry/mounts.h"
+#include "sentry/rootfs.h"
 #include "sentry/sandbox.h"
 #include "sentry/user.h"
 
@@ -175,8 +176,8 @@ struct process *launch(const struct sandbox_config *config, const struct command
 		.ignored_signals = spec->ignored_signals,
 		.blocked_signals = spec->blocked_signals,
 	};
-	int image_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-	struct account user = user_resolve(image_fd, spec->user);
+	int image_fd = rootfs_open(&config->rootfs);
+	struct account user = user_resolve(image_fd, spec);
 
 	cred_map_caller(user.cred->uid.real, user.cred->gid.real);
 	/* Opened while Landlock still lets it be. */

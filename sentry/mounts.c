@@ -7,6 +7,7 @@
 #include "fs/share.h"
 #include "fs/vfs.h"
 #include "sentry/proc_source.h"
+#include "sentry/rootfs.h"
 #include "sentry/sandbox.h"
 
 static bool is_in_memory(const struct node *dir)
@@ -88,7 +89,7 @@ static struct veil *veil_for(const struct tree *tree, const struct mount_spec *s
 
 	if (veil_descend_path(tree->veil, spec->source, &at_source) < 0)
 		sandbox_fail(EXIT_RUNSBX_FAILED,
-			     "cannot share '%s', which is hidden (%s); share something else",
+			     "cannot mount '%s', which is hidden (%s); name something else",
 			     spec->source, veil_take_reason(&hidden));
 	veil_descend_path(tree->veil, spec->destination, &at_destination);
 	return veil_merge(at_source, at_destination);
@@ -132,13 +133,39 @@ static void add_shares(struct tree *tree, const struct sandbox_config *config)
 	}
 }
 
+static void supply_hosts(const struct tree *tree)
+{
+	static const char path[] = "/etc/hosts";
+	autocred struct cred *root = cred_new(0, 0);
+	struct fs_context fs = { .root = tree->root, .cwd = tree->root };
+	const struct actor actor = { .cred = root, .fs = &fs };
+	autonode struct node *own = NULL;
+	int err = look_up(&actor, path, strlen(path), &own);
+
+	if (err == 0 ? !S_ISREG(own->attr.mode) || own->attr.size > 0 : err != -ENOENT)
+		return;
+	err = attach_at(&actor, path, rootfs_new_hosts(&actor));
+	if (err < 0)
+		sandbox_fail(EXIT_RUNSBX_FAILED, "cannot make %s: %s; repair the image's /etc",
+			     path, strerror(-err));
+}
+
+/* A folder's files are the host's too, and a rule may name them by either path. */
+static struct veil *veil_for_root(const struct tree *tree, const struct rootfs_spec *rootfs)
+{
+	if (rootfs->kind != ROOTFS_FOLDER)
+		return veil_merge(tree->veil, NULL);
+	return veil_for(tree, &(struct mount_spec){ .source = rootfs->path, .destination = "/" });
+}
+
 struct tree mounts_build(int image_fd, const struct sandbox_config *config)
 {
 	struct tree tree = {
 		.veil = veil_compile(config->rules, config->rule_count, config->project_view),
 	};
 	struct mount *image, *dev = dev_fs_new();
-	int err = overlay_new(image_fd, tree.veil, &image);
+	autoveil struct veil *veil = veil_for_root(&tree, &config->rootfs);
+	int err = overlay_new(image_fd, veil, &image);
 
 	if (err < 0)
 		sandbox_fail(EXIT_RUNSBX_FAILED, "cannot use the root folder as an image: %s",
@@ -150,6 +177,8 @@ struct tree mounts_build(int image_fd, const struct sandbox_config *config)
 	mount_in(image->root, "dev", dev);
 	pty_mount(dev);
 	mount_in(dev->root, "shm", memory_fs_new("tmpfs", S_ISVTX | ACCESSPERMS));
+	if (config->rootfs.kind != ROOTFS_HOST)
+		supply_hosts(&tree);
 	add_shares(&tree, config);
 	image->read_only = config->read_only;
 	return tree;

@@ -37,17 +37,6 @@ static bool parse_id(const char *text, uint32_t *id)
 	return isdigit((unsigned char)text[0]) && !*end && value < UINT32_MAX;
 }
 
-static struct account caller(void)
-{
-	struct account user = { .cred = cred_new(geteuid(), getegid()) };
-	int count = getgroups(0, NULL);
-	autofree gid_t *groups = xcalloc((size_t)MAX(count, 1), sizeof(gid_t));
-
-	if (count > 0 && getgroups(count, groups) == count)
-		cred_set_groups(user.cred, groups, (size_t)count);
-	return user;
-}
-
 /* A bare number needs no entry, and is then its own group. */
 static void find_user(int image_fd, const char *name, struct account *user, uid_t *uid, gid_t *gid)
 {
@@ -69,6 +58,22 @@ static void find_user(int image_fd, const char *name, struct account *user, uid_
 			     "no user '%s' in the sandbox's /etc/passwd; give --user a name from "
 			     "there, or a number",
 			     name);
+}
+
+static struct account caller(int image_fd, bool with_entry)
+{
+	struct account user = { .cred = cred_new(geteuid(), getegid()) };
+	int count = getgroups(0, NULL);
+	autofree gid_t *groups = xcalloc((size_t)MAX(count, 1), sizeof(gid_t));
+
+	if (count > 0 && getgroups(count, groups) == count)
+		cred_set_groups(user.cred, groups, (size_t)count);
+	if (with_entry) {
+		autofree char *number = xasprintf("%u", geteuid());
+
+		find_user(image_fd, number, &user, &(uid_t){ 0 }, &(gid_t){ 0 });
+	}
+	return user;
 }
 
 static gid_t find_group(int image_fd, const char *name)
@@ -104,8 +109,9 @@ static void join_groups(int image_fd, const struct account *user)
 	cred_set_groups(user->cred, (const void *)groups.data, groups.length / sizeof(gid_t));
 }
 
-struct account user_resolve(int image_fd, const char *text)
+struct account user_resolve(int image_fd, const struct command_spec *spec)
 {
+	const char *text = spec->user;
 	autofree char *name = xstrdup(text);
 	char *colon = strchr(name, ':');
 	struct account user = { 0 };
@@ -113,7 +119,7 @@ struct account user_resolve(int image_fd, const char *text)
 	gid_t gid;
 
 	if (!text[0])
-		return caller();
+		return caller(image_fd, spec->home_from_user || spec->name_from_user);
 	if (colon)
 		*colon = '\0';
 	find_user(image_fd, name, &user, &uid, &gid);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/cred.h"
+#include "sentry/control.h"
 
 struct account {
 	struct cred *cred;
@@ -12,4 +13,4 @@ struct account {
  * Resolves NAME or UID, with an optional :GROUP, in the image's /etc/passwd and /etc/group. ""
  * means the caller. Ends the sandbox on failure.
  */
-struct account user_resolve(int image_fd, const char *text);
+struct account user_resolve(int image_fd, const struct command_spec *spec);

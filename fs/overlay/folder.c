@@ -2,6 +2,7 @@
 #include "fs/overlay/internal.h"
 
 #include "fs/host.h"
+#include "fs/image.h"
 #include "fs/quota.h"
 
 #include <dirent.h>
@@ -62,7 +63,9 @@ static void merge_host_entry(struct overlay_node *dir, const struct dirent64 *ho
 		return;
 	entry->in_image = true;
 	entry->ino = host_ino(dir->node.mount->dev, origin_dev(dir->origin), host->d_ino);
-	entry->type = host->d_type;
+
+	const struct image_record *record = image_find(origin_record(dir->origin), host->d_name);
+	entry->type = record ? (unsigned char)IFTODT(record->mode) : host->d_type;
 	entry_keep(entry);
 	entry_set(entry, ENTRY_LISTED, NULL);
 }

@@ -2,6 +2,7 @@
 #include "fs/overlay.h"
 
 #include "fs/host.h"
+#include "fs/image.h"
 #include "fs/overlay/internal.h"
 #include "fs/quota.h"
 #include "fs/xattr.h"
@@ -44,6 +45,8 @@ struct node *overlay_node_from_host(struct mount *mount, struct origin *origin,
 	struct overlay_node *node = allocate(mount, st->st_mode);
 	node->origin = origin;
 	node->node.attr = attr_from_host(st);
+	if (origin && origin_record(origin))
+		image_restore_attr(origin_record(origin), &node->node.attr);
 	node->node.attr.nlink = MAX(node->node.attr.nlink, 1);
 	node->node.attr.ino = host_ino(mount->dev, st->st_dev, st->st_ino);
 	node->node.inert = true;
@@ -136,8 +139,12 @@ int overlay_load_xattrs(struct node *base, bool writing)
 {
 	struct overlay_node *node = overlay_node_of(base);
 
-	if (node->origin && !node->xattrs_loaded)
-		load_host_xattrs(node);
+	if (node->origin && !node->xattrs_loaded) {
+		if (origin_record(node->origin))
+			image_restore_xattrs(origin_record(node->origin), base);
+		else
+			load_host_xattrs(node);
+	}
 	node->xattrs_loaded = true;
 	if (writing)
 		overlay_mark_changed(node);
@@ -181,7 +188,9 @@ struct mount *memory_fs_new(const char *type, mode_t root_mode)
 	mount->magic = TMPFS_MAGIC;
 	mount->dev = mount_new_dev();
 	mount->measure = measure;
-	mount->root = &new_node(mount, &(struct node_spec){ .mode = S_IFDIR | root_mode })->node;
+	if (!(root_mode & S_IFMT))
+		root_mode |= S_IFDIR;
+	mount->root = &new_node(mount, &(struct node_spec){ .mode = root_mode })->node;
 	return mount;
 }
 

@@ -76,6 +76,7 @@ static int send_command(const struct run *run, int socket)
 	const struct options *options = run->options;
 	const struct streams *streams = &run->streams;
 	const struct environment *environment = &run->plan.environment;
+	const bool other_user = options->user || run->plan.config.rootfs.kind != ROOTFS_HOST;
 	autobuf struct buf command = { 0 };
 	struct command_spec spec = {
 		.argv = (const char **)options->operands,
@@ -83,8 +84,8 @@ static int send_command(const struct run *run, int socket)
 		.workdir = run->plan.workdir,
 		.workdir_optional = !options->workdir,
 		.user = options->user ? options->user : "",
-		.home_from_user = options->user && !environment->sets_home,
-		.name_from_user = options->user && !environment->sets_user,
+		.home_from_user = other_user && !environment->sets_home,
+		.name_from_user = other_user && !environment->sets_user,
 		.fd_count = streams->count,
 		.terminal_fd = streams->terminal_number,
 		.ignored_signals = run->signals.ignored,

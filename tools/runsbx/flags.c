@@ -74,6 +74,12 @@ static int add_share(struct options *options, const char *value)
 	return 0;
 }
 
+static int set_rootfs(struct options *options, const char *value)
+{
+	options->rootfs = value;
+	return 0;
+}
+
 static int set_view(struct options *options, const char *value)
 {
 	options->config.project_view = strcasecmp(value, "project") == 0;
@@ -251,6 +257,13 @@ const struct flag flags[] = {
 		.name = "write",
 		.help = "keep writes in memory, then discard them (default)",
 		CLEARS(config.read_only),
+	},
+	{
+		.name = "rootfs",
+		.value = "IMAGE",
+		.help = "the root: a folder, tar or OCI layout (default: /)",
+		.expects = "a folder, a tar or an OCI layout",
+		.set = set_rootfs,
 	},
 	{
 		.name = "view",

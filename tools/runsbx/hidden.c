@@ -84,6 +84,7 @@ static const struct {
 				  "/etc/security/opasswd /var/backups/*shadow*"),
 	HIDDEN("the host's private keys", "/etc/ssh/ssh_host_*_key /etc/ssl/private "
 					  "/etc/pki/tls/private /etc/krb5.keytab"),
+	HIDDEN("unpacked images", "~/.cache/runsbx $RUNSBX_CACHE_DIR"),
 };
 
 /* The folders of a home that a variable moves. */
@@ -244,7 +245,7 @@ static void hide_state(struct rule_set *set)
 	hide_state_in(set, "/tmp", temporary);
 }
 
-void hidden_add_defaults(struct rule_set *set)
+void hidden_add_defaults(struct rule_set *set, bool system)
 {
 	__attribute__((cleanup(places_free))) struct places places = { .set = set,
 								       .survey.fd = -1 };
@@ -262,7 +263,7 @@ void hidden_add_defaults(struct rule_set *set)
 				hide_in_homes(&places, name + strlen("~/"));
 			else if (name[0] == '$')
 				hide_by_variable(&places, name + 1);
-			else
+			else if (system)
 				hide_below(&places, "/", name + 1);
 		}
 	}

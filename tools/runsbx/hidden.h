@@ -3,5 +3,8 @@
 
 #include "tools/runsbx/rules.h"
 
-/* Adds those rules, for the caller's environment. No file that they name is opened. */
-void hidden_add_defaults(struct rule_set *set);
+/*
+ * Adds those rules, for the caller's environment. No file that they name is opened. Without
+ * `system` it leaves out such as /etc/shadow, which in an image are the image's own.
+ */
+void hidden_add_defaults(struct rule_set *set, bool system);

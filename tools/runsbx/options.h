@@ -16,6 +16,7 @@ struct options {
 	struct strlist env, env_files;
 	struct strlist hidden, shown, mounts, shares;
 	const char *workdir, *user, *report, *cgroup;
+	const char *rootfs;
 	int64_t timeout_ns;  /* 0 for none */
 	uint64_t max_output; /* 0 for none */
 	/* The value of each limit's flag as it was typed, or NULL. */

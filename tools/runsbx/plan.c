@@ -39,6 +39,35 @@ static int add_mounts(struct plan *plan, const struct options *options, struct b
 	return err;
 }
 
+static bool is_mounted(const struct mount_set *mounts, const char *path)
+{
+	for (size_t i = 0; i < mounts->count; i++) {
+		if (path_is_within(path, mounts->items[i].destination))
+			return true;
+	}
+	return false;
+}
+
+static int add_rootfs(struct plan *plan, const struct options *options, struct buf *why)
+{
+	const struct rootfs *rootfs = &plan->rootfs;
+	int err = rootfs_prepare(&plan->rootfs, options, why);
+
+	if (err < 0)
+		return err;
+	plan->config.rootfs = rootfs->spec;
+	if (rootfs->spec.kind == ROOTFS_FOLDER)
+		rules_add_path(&plan->rules, RULE_SHOW, rootfs->spec.path,
+			       rules_reason(&plan->rules, "--rootfs", options->rootfs));
+	for (size_t i = 0; i < rootfs->env.count; i++)
+		strlist_add(&plan->environment.entries, xstrdup(rootfs->env.items[i]));
+	if (rootfs->workdir && !options->workdir && !is_mounted(&plan->mounts, plan->workdir)) {
+		free(plan->workdir);
+		plan->workdir = xstrdup(rootfs->workdir);
+	}
+	return 0;
+}
+
 static int add_rules(struct plan *plan, const struct options *options, struct buf *why)
 {
 	int err = 0;
@@ -119,19 +148,21 @@ static void complete_limits(struct limits *limits, const struct mount_set *mount
 
 int plan_build(struct plan *plan, const struct options *options, struct buf *why)
 {
-	int err = environment_build(&plan->environment, options, environ, why);
+	plan->config = options->config;
 
-	if (err == 0)
-		err = choose_workdir(plan, options, why);
+	int err = choose_workdir(plan, options, why);
 	if (err == 0)
 		err = add_mounts(plan, options, why);
-	plan->config = options->config;
+	if (err == 0)
+		err = add_rootfs(plan, options, why);
+	if (err == 0)
+		err = environment_build(&plan->environment, options, environ, why);
 	return err < 0 ? err : add_rules(plan, options, why);
 }
 
 int plan_add_defaults(struct plan *plan, struct buf *why)
 {
-	hidden_add_defaults(&plan->rules);
+	hidden_add_defaults(&plan->rules, plan->config.rootfs.kind != ROOTFS_UNPACKED);
 	plan->config.rules = plan->rules.items;
 	plan->config.rule_count = (uint32_t)plan->rules.count;
 	plan->config.mounts = plan->mounts.items;
@@ -142,6 +173,7 @@ int plan_add_defaults(struct plan *plan, struct buf *why)
 
 void plan_free(struct plan *plan)
 {
+	rootfs_free(&plan->rootfs);
 	environment_free(&plan->environment);
 	free(take_ptr(&plan->workdir));
 	rules_free(&plan->rules);

@@ -3,6 +3,7 @@
 
 #include "tools/runsbx/environment.h"
 #include "tools/runsbx/mounts.h"
+#include "tools/runsbx/rootfs.h"
 
 #define DEFAULT_MEMORY_PERCENT 90
 #define DEFAULT_DISK_PERCENT 50
@@ -10,6 +11,7 @@
 
 struct plan {
 	struct sandbox_config config; /* points into the rest */
+	struct rootfs rootfs;
 	struct environment environment;
 	char *workdir; /* absolute */
 	struct rule_set rules;

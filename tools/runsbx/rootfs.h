@@ -1,0 +1,20 @@
+/* --rootfs: from what the user named to a folder that the sentry can serve. */
+#pragma once
+
+#include "tools/runsbx/options.h"
+
+/* Zeroed, it is the host's own root. */
+struct rootfs {
+	struct rootfs_spec spec;
+	/* What the image's configuration asks for: NAME=VALUE entries, and a folder or NULL. */
+	struct strlist env;
+	char *workdir;
+
+	char *path;
+	int lock; /* of ROOTFS_UNPACKED: keeps it in the cache */
+};
+
+/* Unpacks an archive that the cache lacks. Zero `rootfs` first, and free it whatever the result. */
+int rootfs_prepare(struct rootfs *rootfs, const struct options *options, struct buf *why);
+
+void rootfs_free(struct rootfs *rootfs);
