@@ -130,7 +130,7 @@ int control_receive(int socket, struct control_message *message)
 	}
 
 	uint32_t type = message->header[HEADER_TYPE], length = message->header[HEADER_LENGTH];
-	if (type < CONTROL_CONFIGURE || type > CONTROL_FAILED || length > CONTROL_MAX_PAYLOAD)
+	if (type < CONTROL_CONFIGURE || type >= CONTROL_TYPE_LIMIT || length > CONTROL_MAX_PAYLOAD)
 		return -EBADMSG;
 	message->type = (enum control_type)type;
 	if (message->payload.length < length)
@@ -144,6 +144,20 @@ int control_receive(int socket, struct control_message *message)
 		if (err < 0)
 			return err;
 	}
+	return 0;
+}
+
+int control_peek(int socket, enum control_type *type)
+{
+	uint32_t word;
+	ssize_t got = check_long(recv(socket, &word, sizeof(word), MSG_PEEK | MSG_DONTWAIT));
+
+	if (got == -EAGAIN || got == -EINTR)
+		return -EAGAIN;
+	/* control_send() never splits a header. */
+	if (got != sizeof(word))
+		return got > 0 ? -EBADMSG : -EPIPE;
+	*type = (enum control_type)MIN(word, CONTROL_TYPE_LIMIT);
 	return 0;
 }
 
@@ -203,6 +217,7 @@ void control_encode_config(struct buf *payload, const struct sandbox_config *con
 	buf_put_u32(payload, config->limits.cpus);
 	buf_put_u32(payload, config->limits.pids);
 	buf_put_u32(payload, config->limits.cap_file_size);
+	buf_put_u32(payload, config->named);
 }
 
 static const char *read_absolute_path(struct reader *reader)
@@ -256,6 +271,7 @@ int control_decode_config(const struct buf *payload, struct sandbox_config *conf
 	config->limits.cpus = reader_u32(&reader);
 	config->limits.pids = reader_u32(&reader);
 	config->limits.cap_file_size = read_bool(&reader);
+	config->named = read_bool(&reader);
 
 	int err = reader_finish(&reader);
 	if (err < 0)
@@ -429,5 +445,39 @@ int control_decode_failure(const struct buf *payload, struct command_failure *fa
 
 	failure->status = read_in_range(&reader, EXIT_RUNSBX_FAILED, EXIT_NOT_FOUND);
 	failure->message = reader_string(&reader);
+	return reader_finish(&reader);
+}
+
+void control_encode_status(struct buf *payload, const struct sandbox_status *status)
+{
+	buf_put_u32(payload, status->state);
+	buf_put_u32(payload, (uint32_t)status->exit_status);
+	buf_put_u64(payload, status->created);
+}
+
+int control_decode_status(struct reader *reader, struct sandbox_status *status)
+{
+	status->state = read_in_range(reader, SANDBOX_RUNNING, SANDBOX_STOPPED);
+	status->exit_status = (int)read_in_range(reader, 0, UINT8_MAX);
+	status->created = reader_u64(reader);
+	return reader->failed ? -EBADMSG : 0;
+}
+
+void control_encode_ending(struct buf *payload, const struct sandbox_ending *ending)
+{
+	buf_put_u32(payload, (uint32_t)ending->exit_status);
+	buf_put_u32(payload, ending->failed);
+	buf_put_u32(payload, ending->limit);
+	buf_put_string(payload, ending->text);
+}
+
+int control_decode_ending(const struct buf *payload, struct sandbox_ending *ending)
+{
+	struct reader reader = read_payload(payload);
+
+	ending->exit_status = (int)read_in_range(&reader, 0, UINT8_MAX);
+	ending->failed = read_bool(&reader);
+	ending->limit = read_in_range(&reader, LIMIT_NONE, LIMIT_OUTPUT);
+	ending->text = reader_string(&reader);
 	return reader_finish(&reader);
 }

@@ -18,6 +18,8 @@
 #define CONTROL_VERSION 1
 #define CONTROL_MAX_PAYLOAD (16u << 20)
 #define CONTROL_MAX_FDS 64
+/* Of a message in words, this many bytes are shown: enough for a path and a remedy. */
+#define CONTROL_MAX_TEXT 8192
 
 /* Where the sentry is, from the folder that holds runsbx. */
 #define SENTRY_RELATIVE_PATH "../libexec/runsbx/runsbx-sentry"
@@ -33,6 +35,24 @@ enum control_type {
 	CONTROL_VERDICT, /* struct verdict: the last word after EXPLAIN */
 	CONTROL_EXITED,  /* struct command_report */
 	CONTROL_FAILED,  /* struct command_failure */
+
+	/* Add new types at the end: a sandbox may outlast the runsbx that started it. */
+
+	CONTROL_CONNECT,   /* to the sentry: a connection attached, on which a request comes */
+	CONTROL_TERMINATE, /* to the sentry: SIGTERM to every guest, and soon as CONTROL_KILL */
+	CONTROL_STARTED,   /* from a named sandbox's sentry: it is up, and its command runs */
+	/* Requests, and their answers other than FAILED. */
+	CONTROL_DONE,
+	CONTROL_ENDED,   /* struct sandbox_ending: the last word on any connection left open */
+	CONTROL_EXEC,    /* as START; then SIGNAL and KILL, for this command; answered by EXITED */
+	CONTROL_DISCARD, /* after that EXITED: pipes attached, that guests may still write to */
+	CONTROL_PAUSE,   /* answered by DONE */
+	CONTROL_RESUME,  /* answered by DONE */
+	CONTROL_STATUS,  /* answered by STATUS: struct sandbox_status, then the command's words */
+	CONTROL_WAIT,    /* answered by ENDED */
+	CONTROL_DELETE,  /* u32 force; answered by DONE with u32 "was running", then by ENDED */
+
+	CONTROL_TYPE_LIMIT,
 };
 
 enum platform_kind {
@@ -71,6 +91,8 @@ struct rootfs_spec {
 
 struct sandbox_config {
 	struct rootfs_spec rootfs;
+	/* Further commands may enter, and the first is optional. */
+	bool named;
 	bool read_only;
 	enum platform_kind platform;
 	/* Shows only what RULE_INCLUDE, RULE_PASSAGE and RULE_SHOW name. */
@@ -145,6 +167,25 @@ struct command_failure {
 	const char *message;     /* cause and remedy; may hold any bytes, so escape it */
 };
 
+enum sandbox_state {
+	SANDBOX_RUNNING,
+	SANDBOX_PAUSED,
+	SANDBOX_STOPPED,
+};
+
+struct sandbox_status {
+	enum sandbox_state state;
+	int exit_status;  /* once it has stopped */
+	uint64_t created; /* seconds since 1970 */
+};
+
+struct sandbox_ending {
+	int exit_status;
+	bool failed; /* runsbx did, as `text` says */
+	enum limit_kind limit;
+	const char *text; /* the closing line, or ""; may hold any bytes, so escape it */
+};
+
 /* A message, whole or in part. Zero it before the first control_receive(). */
 struct control_message {
 	enum control_type type;
@@ -165,6 +206,9 @@ int control_send(int socket, enum control_type type, const struct buf *payload, 
  * when the socket is readable, -EPIPE at its end, and -EBADMSG for a frame beyond the limits.
  */
 int control_receive(int socket, struct control_message *message);
+
+/* Gives the type of the next message, and leaves it unread. Returns as control_receive() does. */
+int control_peek(int socket, enum control_type *type);
 
 /* Frees the payload and the descriptors, and readies `message` for the next read. */
 void control_message_reset(struct control_message *message);
@@ -194,3 +238,10 @@ int control_decode_report(const struct buf *payload, struct command_report *repo
 
 void control_encode_failure(struct buf *payload, const struct command_failure *failure);
 int control_decode_failure(const struct buf *payload, struct command_failure *failure);
+
+void control_encode_status(struct buf *payload, const struct sandbox_status *status);
+/* Leaves `reader` at what follows. */
+int control_decode_status(struct reader *reader, struct sandbox_status *status);
+
+void control_encode_ending(struct buf *payload, const struct sandbox_ending *ending);
+int control_decode_ending(const struct buf *payload, struct sandbox_ending *ending);

@@ -3,6 +3,7 @@
 #include "sentry/dispatch.h"
 #include "sentry/explain.h"
 #include "sentry/launch.h"
+#include "sentry/requests.h"
 #include "sentry/sandbox.h"
 
 #include <signal.h>
@@ -46,6 +47,8 @@ static void start(const struct control_message *message)
 
 	struct process *process = launch(&config, &spec, message->fds);
 	process->ended = command_ended;
+	if (config.named)
+		control_send(CONTROL_FD, CONTROL_STARTED, NULL, NULL, 0);
 	command_pid = process->pid;
 	command_spec_free(&spec);
 }
@@ -94,7 +97,9 @@ static void on_control(struct watch *watch, uint32_t events)
 			explain(&message);
 		else if (message.type == CONTROL_SIGNAL)
 			forward_signal(&message);
-		else if (message.type == CONTROL_KILL)
+		else if (message.type == CONTROL_CONNECT && message.fd_count == 1)
+			requests_accept(take_fd(&message.fds[0]));
+		else if (message.type == CONTROL_KILL || message.type == CONTROL_TERMINATE)
 			sandbox_finish(SIGKILL, LIMIT_NONE);
 		else
 			bad_message();

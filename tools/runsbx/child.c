@@ -3,12 +3,12 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "sentry/control.h"
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/signals.h"
 
@@ -169,11 +169,34 @@ int child_start(struct child *child, int null_fd, uint64_t ignored_signals, stru
 	return 0;
 }
 
+void child_tell(const struct child *child, enum control_type type, const struct buf *payload)
+{
+	struct pollfd slot = { .fd = child->socket, .events = POLLOUT };
+
+	if (poll(&slot, 1, 0) > 0)
+		(void)control_send(slot.fd, type, payload, NULL, 0);
+}
+
+int child_connect(const struct child *child)
+{
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return last_error();
+
+	autoclose int ours = ends[0];
+	autoclose int theirs = ends[1];
+	int err = control_send(child->socket, CONTROL_CONNECT, NULL, &theirs, 1);
+
+	return err < 0 ? err : take_fd(&ours);
+}
+
 void child_check(const struct child *child)
 {
 	siginfo_t info = { 0 };
 
-	if (waitid(P_PID, (id_t)child->pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid)
+	if (child->pid &&
+	    waitid(P_PID, (id_t)child->pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid)
 		shutdown(child->socket, SHUT_RD);
 }
 
@@ -185,6 +208,8 @@ static bool reap_within(pid_t pid, int64_t grace_ns, int *status)
 
 	sigemptyset(&set);
 	sigaddset(&set, SIGCHLD);
+	/* Signals may have been released by now. */
+	sigprocmask(SIG_BLOCK, &set, NULL);
 	for (;;) {
 		pid_t reaped = waitpid(pid, status, WNOHANG | __WALL);
 		int64_t left = deadline - monotonic_ns();
@@ -199,11 +224,13 @@ static bool reap_within(pid_t pid, int64_t grace_ns, int *status)
 int child_finish(struct child *child, int64_t grace_ns)
 {
 	int status = 0;
+	const pid_t pid = child->pid;
 
 	close_fd(&child->socket);
-	if (!reap_within(child->pid, grace_ns, &status)) {
-		kill(child->pid, SIGKILL);
-		status = wait_for_exit(child->pid);
+	child->pid = 0;
+	if (pid > 0 && !reap_within(pid, grace_ns, &status)) {
+		kill(pid, SIGKILL);
+		status = wait_for_exit(pid);
 	}
 	/* The wait is bounded since runsbx may have inherited children that are not guests. */
 	while (status != 0 && reap_within(-1, ORPHAN_GRACE_NS, NULL))

@@ -1,10 +1,10 @@
 /* The sentry as a child process: starting it, and leaving nothing of it behind. */
 #pragma once
 
-#include "platform/buf.h"
+#include "sentry/control.h"
 
 struct child {
-	pid_t pid;
+	pid_t pid; /* 0 if the socket is only a connection to another process's sentry */
 	int socket;
 };
 
@@ -13,6 +13,12 @@ struct child {
  * `ignored_signals` are those that it would otherwise inherit.
  */
 int child_start(struct child *child, int null_fd, uint64_t ignored_signals, struct buf *why);
+
+/* Sends a message, unless the sentry has stopped reading. A dead one is noticed anyway. */
+void child_tell(const struct child *child, enum control_type type, const struct buf *payload);
+
+/* Returns a connection for one request to the sentry: see client.h. */
+int child_connect(const struct child *child);
 
 /* After a SIGCHLD: if the sentry is dead, ends the socket, whoever else may hold its other end. */
 void child_check(const struct child *child);

@@ -4,7 +4,6 @@
 
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/paths.h"
-#include "tools/runsbx/plan.h"
 #include "tools/runsbx/supervise.h"
 #include "tools/runsbx/verbs.h"
 

@@ -117,6 +117,18 @@ static int set_timeout(struct options *options, const char *value)
 	return read_time_limit(value, &options->timeout_ns);
 }
 
+static int set_idle_timeout(struct options *options, const char *value)
+{
+	options->idle_timeout_text = value;
+	return read_time_limit(value, &options->idle_timeout_ns);
+}
+
+static int set_sandbox_name(struct options *options, const char *value)
+{
+	options->sandbox_name = value;
+	return 0;
+}
+
 static int set_cpu_time(struct options *options, const char *value)
 {
 	int64_t ns = 0;
@@ -248,6 +260,26 @@ const struct flag flags[] = {
 		.set = add_passed_fd,
 	},
 	{
+		.name = "sandbox-name",
+		.value = "ID",
+		.help = "with do, let other verbs reach the sandbox as ID",
+		.expects = "an id",
+		.set = set_sandbox_name,
+		.verb_only = true,
+	},
+	{
+		.name = "detach",
+		.help = "with run, return as soon as the sandbox is up",
+		SETS(detach),
+		.verb_only = true,
+	},
+	{
+		.name = "force",
+		.help = "with delete, give processes no time to end",
+		SETS(force),
+		.verb_only = true,
+	},
+	{
 		.heading = "Files",
 		.name = "read-only",
 		.help = "refuse writes to the file system",
@@ -307,6 +339,13 @@ const struct flag flags[] = {
 		.help = "end the sandbox after TIME: 90, 500ms, 1.5s, 10m, 2h",
 		.expects = A_TIME,
 		.set = set_timeout,
+	},
+	{
+		.name = "idle-timeout",
+		.value = "TIME",
+		.help = "end it after TIME in which no command has entered",
+		.expects = A_TIME,
+		.set = set_idle_timeout,
 	},
 	{
 		.name = "cpu-time",
@@ -381,8 +420,9 @@ const struct flag flags[] = {
 	},
 	{
 		.name = "json",
-		.help = "with doctor, print one JSON object",
+		.help = "with list or doctor, print JSON",
 		SETS(json),
+		.verb_only = true,
 	},
 	{
 		.name = "help",
@@ -398,3 +438,4 @@ const struct flag flags[] = {
 };
 
 const size_t flag_count = ARRAY_SIZE(flags);
+_Static_assert(ARRAY_SIZE(flags) <= MAX_FLAGS, "raise MAX_FLAGS");

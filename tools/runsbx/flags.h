@@ -8,6 +8,8 @@ struct flag {
 	const char *name;
 	char letter;
 	const char *help;
+	/* It does not describe a sandbox, so only a verb that lists it in main.c takes it. */
+	bool verb_only;
 
 	/* A flag with a value: its name in the help, what a good one is, and its setter. */
 	const char *value, *expects;

@@ -1,22 +1,44 @@
 /* Finds the verb, parses its flags and calls it. */
 #include <sys/prctl.h>
 
+#include "tools/runsbx/flags.h"
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/verbs.h"
+
+enum operand_form {
+	PLAIN,          /* flags may come anywhere among the operands */
+	COMMAND,        /* flags end at the command's first word */
+	ID_AND_COMMAND, /* the same, with an id somewhere before that */
+};
+
+#define ANY SIZE_MAX
 
 struct verb {
 	const char *name, *usage, *help;
 	int (*run)(const struct options *options);
-	bool has_json;
+	/* The names of the flags that it takes, besides COMMON_FLAGS, with spaces between them. */
+	const char *flags;
+	/* How many operands it takes, not counting an id before a command. */
+	size_t least, most;
+	enum operand_form form;
+	/* It also takes every flag that describes a sandbox. */
+	bool plans_sandbox;
 };
+
+/* Cloud Run's clients give the streams' flags to any verb. */
+#define COMMON_FLAGS "stdin stdout stderr quiet"
 
 /* The first is meant where none is named. */
 static const struct verb verbs[] = {
 	{ "do", "[FLAGS] [--] CMD...", "run CMD in a new sandbox, then discard it", verb_do,
-	  false },
+	  .form = COMMAND, .most = ANY, .plans_sandbox = true, .flags = "sandbox-name" },
+	{ "run", "ID [FLAGS] [--detach] [-- CMD...]",
+	  "start a sandbox that more commands can enter", verb_run, .form = ID_AND_COMMAND,
+	  .most = ANY, .plans_sandbox = true, .flags = "detach" },
 	{ "explain", "[FLAGS] path PATH", "say whether a command would see PATH, and why",
-	  verb_explain, false },
-	{ "doctor", "[--json]", "check what this host offers a sandbox", verb_doctor, true },
+	  verb_explain, .most = ANY, .plans_sandbox = true },
+	{ "doctor", "[--json]", "check what this host offers a sandbox", verb_doctor, .most = ANY,
+	  .flags = "json" },
 };
 
 static const struct verb *find_verb(const char *name)
@@ -80,6 +102,67 @@ static int refuse_unseparated(char *const *argv, char *const *operands)
 	return refuse(&why);
 }
 
+/* `operands` has room for all the words. */
+static int parse_among_operands(struct options *options, char **operands, struct buf *why)
+{
+	size_t count = 0;
+
+	while (*options->operands) {
+		operands[count++] = *options->operands++;
+
+		int err = options->separated ? 0 : options_parse(options, options->operands, why);
+		if (err < 0)
+			return err;
+	}
+	options->operands = operands;
+	return 0;
+}
+
+static int parse_words(struct options *options, enum operand_form form, char *const *words,
+		       char **room, struct buf *why)
+{
+	int err = options_parse(options, words, why);
+
+	if (err < 0 || form == COMMAND)
+		return err;
+	if (form == PLAIN)
+		return parse_among_operands(options, room, why);
+	if (options->separated || !*options->operands)
+		return 0;
+	options->id = *options->operands;
+	return options_parse(options, options->operands + 1, why);
+}
+
+static bool takes(const struct verb *verb, const struct flag *flag)
+{
+	autofree char *names = xasprintf(" " COMMON_FLAGS " %s ", verb->flags ? verb->flags : "");
+	autofree char *name = xasprintf(" %s ", flag->name);
+
+	return (verb->plans_sandbox && !flag->verb_only) || strstr(names, name);
+}
+
+static int check_usage(const struct verb *verb, const struct options *options, struct buf *why)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < flag_count; i++) {
+		if (options->given[i] && !takes(verb, &flags[i]))
+			return explain(why, -EINVAL, "%s has no --%s; %s", verb->name,
+				       flags[i].name,
+				       verb->form == ID_AND_COMMAND && !flags[i].verb_only
+					       ? "give it to the run that starts the sandbox"
+					       : "leave it out");
+	}
+	while (options->operands[count])
+		count++;
+
+	const bool lacks_id = verb->form == ID_AND_COMMAND && !options->id;
+	if (lacks_id || count < verb->least || count > verb->most)
+		return explain(why, -EINVAL, "%s was given too %s; write runsbx %s %s", verb->name,
+			       count > verb->most ? "much" : "little", verb->name, verb->usage);
+	return 0;
+}
+
 int main(int argc, char **argv)
 {
 	__attribute__((cleanup(options_free))) struct options options = { 0 };
@@ -91,8 +174,10 @@ int main(int argc, char **argv)
 
 	char *const *words = argv + MIN(argc, 1);
 	const struct verb *verb = find_verb(*words);
+	autofree char **room = xcalloc((size_t)argc + 1, sizeof(*room));
 
-	if (options_parse(&options, verb ? words + 1 : words, &why) < 0)
+	if (parse_words(&options, verb ? verb->form : COMMAND, verb ? words + 1 : words, room,
+			&why) < 0)
 		return refuse(&why);
 	if (options.help)
 		return print_help();
@@ -101,9 +186,7 @@ int main(int argc, char **argv)
 	if (!verb && !options.separated && *options.operands)
 		return refuse_unseparated(argv, options.operands);
 	verb = verb ? verb : verbs;
-	if (options.json && !verb->has_json) {
-		buf_printf(&why, "%s has no --json; leave it out", verb->name);
+	if (check_usage(verb, &options, &why) < 0)
 		return refuse(&why);
-	}
 	return verb->run(&options);
 }

@@ -110,6 +110,7 @@ int options_parse(struct options *options, char *const *words, struct buf *why)
 		const struct flag *flag = identify(word, &value, why);
 		if (!flag)
 			return -EINVAL;
+		options->given[flag - flags] = true;
 		if (flag->set && !value && *words && !streq(*words, "--"))
 			value = *words++;
 

@@ -7,6 +7,7 @@
 #include "sentry/control.h"
 #include "tools/runsbx/strlist.h"
 
+#define MAX_FLAGS 128
 #define STANDARD_STREAMS 3
 #define MAX_PASSED_FDS (CONTROL_MAX_FDS - STANDARD_STREAMS)
 
@@ -24,9 +25,19 @@ struct options {
 	bool detached[STANDARD_STREAMS];
 	int passed_fds[MAX_PASSED_FDS];
 	size_t passed_fd_count;
+	const char *sandbox_name;
+	int64_t idle_timeout_ns; /* 0 for none */
+	const char *idle_timeout_text;
+	bool detach, force;
 	bool quiet, json, help, version;
 
-	/* The words after the flags, ended by NULL, and whether "--" came before them. */
+	/* Which rows of the table were given. */
+	bool given[MAX_FLAGS];
+
+	/* For a verb that takes an id and then a command: the id, which is not among the operands.
+	 */
+	const char *id;
+	/* The words that are not flags, ended by NULL, and whether "--" came before them. */
 	char *const *operands;
 	bool separated;
 };

@@ -9,6 +9,9 @@ struct outcome {
 	int failure;
 	struct buf why;
 
+	/* Whether a named sandbox came up, and whether it was --idle-timeout that ended it. */
+	bool started, idled;
+
 	/* Whether `command` came from the sentry. Its `limit` counts either way. */
 	bool reported;
 	struct command_report command;

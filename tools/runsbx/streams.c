@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "tools/runsbx/detach.h"
 #include "tools/runsbx/message.h"
 
 static const char *const stream_names[STANDARD_STREAMS] = {
@@ -226,6 +227,7 @@ static int give_all_standard(struct streams *streams, const struct source *sourc
 int streams_open(struct streams *streams, const struct options *options, struct buf *why)
 {
 	struct source sources[STANDARD_STREAMS];
+	bool detached[STANDARD_STREAMS];
 	int err = 0;
 
 	*streams = (struct streams){ .terminal_number = -1, .null_fd = -1, .reopened_input = -1 };
@@ -234,6 +236,8 @@ int streams_open(struct streams *streams, const struct options *options, struct 
 	for (int number = 0; number < STANDARD_STREAMS; number++) {
 		streams->piped[number].our_end = streams->piped[number].guest_end = -1;
 		inspect(number, &sources[number]);
+		detached[number] =
+			options->detached[number] || (options->detach && !detach_keeps(number));
 	}
 	for (size_t i = 0; i < options->passed_fd_count && err == 0; i++)
 		err = give_passed(streams, options->passed_fds[i], why);
@@ -243,7 +247,7 @@ int streams_open(struct streams *streams, const struct options *options, struct 
 	if (err < 0)
 		return explain(why, err, "cannot open /dev/null: %s; runsbx needs that device",
 			       strerror(-err));
-	return give_all_standard(streams, sources, options->detached, why);
+	return give_all_standard(streams, sources, detached, why);
 }
 
 /* Standard error stays, for runsbx's own words. */

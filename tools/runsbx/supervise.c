@@ -3,42 +3,27 @@
 #include <sys/wait.h>
 
 #include "tools/runsbx/message.h"
-
-/* Of the sentry's message, this many bytes are shown: enough for a path and a remedy. */
-#define MAX_FAILURE_TEXT 8192
+#include "tools/runsbx/server.h"
 
 struct supervisor {
+	struct run *run;
 	struct child *sentry;
 	struct streams *streams;
 	const struct signals *signals;
 	const struct cgroup *cgroup;
 	struct outcome *outcome;
+	bool running; /* until the end has been reported */
 	uint64_t forwarded;
 	/* The first limit that runsbx itself has seen reached. */
 	enum limit_kind limit;
 };
-
-static bool is_running(const struct supervisor *supervisor)
-{
-	return supervisor->sentry->socket >= 0;
-}
-
-/* A sentry that has stopped reading must not hold up runsbx, and a dead one is noticed anyway. */
-static void tell(const struct supervisor *supervisor, enum control_type type,
-		 const struct buf *payload)
-{
-	struct pollfd slot = { .fd = supervisor->sentry->socket, .events = POLLOUT };
-
-	if (poll(&slot, 1, 0) > 0)
-		(void)control_send(slot.fd, type, payload, NULL, 0);
-}
 
 static void send_signal(const struct supervisor *supervisor, int signal, enum signal_scope scope)
 {
 	autobuf struct buf payload = { 0 };
 
 	control_encode_signal(&payload, &(struct signal_request){ signal, scope });
-	tell(supervisor, CONTROL_SIGNAL, &payload);
+	child_tell(supervisor->sentry, CONTROL_SIGNAL, &payload);
 }
 
 static void suspend(const struct supervisor *supervisor, int signal)
@@ -71,7 +56,7 @@ static bool consume_signal(const struct supervisor *supervisor, const struct sig
 
 	switch (signal) {
 	case SIGCHLD:
-		if (is_running(supervisor))
+		if (supervisor->running)
 			child_check(supervisor->sentry);
 		return true;
 	case SIGTSTP:
@@ -84,12 +69,12 @@ static bool consume_signal(const struct supervisor *supervisor, const struct sig
 	case SIGCONT:
 		if (terminal)
 			terminal_resume(terminal);
-		return !is_running(supervisor);
+		return !supervisor->running;
 	case SIGWINCH:
 		if (terminal)
 			terminal_resize(terminal);
 		/* The pty signals the guests by itself. */
-		return (terminal && is_from_terminal(info)) || !is_running(supervisor);
+		return (terminal && is_from_terminal(info)) || !supervisor->running;
 	case SIGPIPE:
 	case SIGXFSZ:
 		/* Raised by a write of runsbx's own, which also returned an error. */
@@ -99,14 +84,26 @@ static bool consume_signal(const struct supervisor *supervisor, const struct sig
 	}
 }
 
+/* With no command to take it, a signal that asks for the end gets it. */
+static void end_idle_sandbox(const struct supervisor *supervisor, int signal)
+{
+	if ((signal != SIGHUP && signal != SIGINT && signal != SIGQUIT && signal != SIGTERM) ||
+	    !signals_is_default(supervisor->signals, signal))
+		return;
+	supervisor->outcome->abandoned_on = signal;
+	child_tell(supervisor->sentry, CONTROL_KILL, NULL);
+}
+
 static void handle_signal(struct supervisor *supervisor, const struct signalfd_siginfo *info)
 {
 	const int signal = (int)info->ssi_signo;
 
 	if (consume_signal(supervisor, info))
 		return;
-	/* Even one that the caller ignores is sent on: the command may have set a handler since. */
-	if (is_running(supervisor)) {
+	if (supervisor->running && !*supervisor->run->command) {
+		end_idle_sandbox(supervisor, signal);
+	} else if (supervisor->running) {
+		/* Even one that the caller ignores: the command may have set a handler since. */
 		supervisor->forwarded |= signal_bit(signal);
 		send_signal(supervisor, signal,
 			    is_from_terminal(info) ? SIGNAL_GROUP : SIGNAL_COMMAND);
@@ -115,7 +112,7 @@ static void handle_signal(struct supervisor *supervisor, const struct signalfd_s
 	}
 }
 
-static int poll_until(struct pollfd *slots, size_t count, int64_t deadline)
+int poll_until(struct pollfd *slots, size_t count, int64_t deadline)
 {
 	const int64_t left = MAX(deadline - monotonic_ns(), 0);
 	const struct timespec timeout = { left / NS_PER_SEC, left % NS_PER_SEC };
@@ -137,12 +134,16 @@ static int serve(struct supervisor *supervisor, int64_t deadline)
 		SLOT_SENTRY,
 		SLOT_SIGNALS,
 		SLOT_CGROUP,
+		SLOT_SERVER,
 		SLOT_STREAMS
 	};
+	struct server *server = supervisor->running ? supervisor->run->server : NULL;
 	struct pollfd slots[SLOT_STREAMS + STREAMS_SLOTS] = {
-		[SLOT_SENTRY] = { .fd = supervisor->sentry->socket, .events = POLLIN },
+		[SLOT_SENTRY] = { .fd = supervisor->running ? supervisor->sentry->socket : -1,
+				  .events = POLLIN },
 		[SLOT_SIGNALS] = { .fd = supervisor->signals->fd, .events = POLLIN },
 		[SLOT_CGROUP] = { .fd = supervisor->cgroup->pids_events, .events = POLLPRI },
+		[SLOT_SERVER] = { .fd = server_fd(server), .events = POLLIN },
 	};
 	const int64_t patience = streams_watch(supervisor->streams, slots + SLOT_STREAMS);
 	struct signalfd_siginfo info;
@@ -158,9 +159,21 @@ static int serve(struct supervisor *supervisor, int64_t deadline)
 		note_limit(supervisor, LIMIT_OUTPUT);
 	if (slots[SLOT_CGROUP].revents)
 		note_limit(supervisor, cgroup_limit_reached(supervisor->cgroup));
+	if (slots[SLOT_SERVER].revents)
+		server_step(server);
 	if (slots[SLOT_SIGNALS].revents && signals_next(supervisor->signals, &info))
 		handle_signal(supervisor, &info);
 	return slots[SLOT_SENTRY].revents != 0;
+}
+
+/* Takes in what the sentry says along the way. Returns false for its last word. */
+static bool accept_news(const struct supervisor *supervisor, const struct control_message *message)
+{
+	if (message->type != CONTROL_STARTED)
+		return false;
+	supervisor->outcome->started = true;
+	detach_complete(&supervisor->run->detachment, supervisor->streams->null_fd);
+	return true;
 }
 
 /* As control_receive(), with -ETIMEDOUT if the sentry does not obey CONTROL_KILL. */
@@ -168,13 +181,20 @@ static int await_answer(struct supervisor *supervisor, int64_t deadline,
 			struct control_message *answer)
 {
 	for (bool killed = false;;) {
-		int err = serve(supervisor, deadline);
+		const struct server *server = killed ? NULL : supervisor->run->server;
+		int err = serve(supervisor, MIN(deadline, server_idle_deadline(server)));
 
 		if (err < 0)
 			return err;
 		err = err ? control_receive(supervisor->sentry->socket, answer) : -EAGAIN;
-		if (err != -EAGAIN)
+		if (err == 0 && accept_news(supervisor, answer))
+			control_message_reset(answer);
+		else if (err != -EAGAIN)
 			return err;
+		if (monotonic_ns() >= server_idle_deadline(server)) {
+			supervisor->outcome->idled = true;
+			note_limit(supervisor, LIMIT_TIMEOUT);
+		}
 		if (monotonic_ns() >= deadline) {
 			if (killed)
 				return -ETIMEDOUT;
@@ -183,15 +203,28 @@ static int await_answer(struct supervisor *supervisor, int64_t deadline,
 		if (killed || supervisor->limit == LIMIT_NONE)
 			continue;
 		killed = true;
-		tell(supervisor, CONTROL_KILL, NULL);
+		child_tell(supervisor->sentry, CONTROL_KILL, NULL);
 		deadline = monotonic_ns() + GRACE_NS;
 	}
+}
+
+/* A command that has entered a sandbox dies with it. */
+static void accept_ending(const struct sandbox_ending *ending, struct outcome *outcome)
+{
+	outcome->command.limit = ending->limit;
+	outcome->failure = ending->limit == LIMIT_TIMEOUT ? EXIT_TIMEOUT
+			   : ending->failed               ? EXIT_RUNSBX_FAILED
+							  : EXIT_LIMIT;
+	buf_printf(&outcome->why, "the sandbox has ended, and this command with it%s%.*s",
+		   ending->text[0] ? ": " : "; wait for commands before you end their sandbox",
+		   CONTROL_MAX_TEXT, ending->text);
 }
 
 static int accept_answer(const struct control_message *answer, struct outcome *outcome)
 {
 	struct command_report report;
 	struct command_failure failure;
+	struct sandbox_ending ending;
 
 	if (answer->fd_count > 0)
 		return -EBADMSG;
@@ -204,7 +237,12 @@ static int accept_answer(const struct control_message *answer, struct outcome *o
 	if (answer->type == CONTROL_FAILED &&
 	    control_decode_failure(&answer->payload, &failure) == 0) {
 		outcome->failure = (int)failure.status;
-		buf_printf(&outcome->why, "%.*s", MAX_FAILURE_TEXT, failure.message);
+		buf_printf(&outcome->why, "%.*s", CONTROL_MAX_TEXT, failure.message);
+		return 0;
+	}
+	if (answer->type == CONTROL_ENDED &&
+	    control_decode_ending(&answer->payload, &ending) == 0) {
+		accept_ending(&ending, outcome);
 		return 0;
 	}
 	return -EBADMSG;
@@ -246,12 +284,21 @@ static void attend_sentry(struct supervisor *supervisor, int64_t deadline)
 		err = accept_answer(&answer, outcome);
 	control_message_reset(&answer);
 
-	int status = child_finish(supervisor->sentry, err == 0 || err == -EPIPE ? GRACE_NS : 0);
+	supervisor->running = false;
+
+	const bool entered = supervisor->sentry->pid == 0;
+	const int status =
+		err < 0 ? child_finish(supervisor->sentry, err == -EPIPE ? GRACE_NS : 0) : 0;
 	/* At a cgroup's memory limit the kernel kills the sentry too, so it cannot say. */
 	if (outcome->command.limit == LIMIT_NONE)
 		note_limit(supervisor, cgroup_limit_reached(supervisor->cgroup));
 	if (supervisor->limit != LIMIT_NONE && !outcome->failure)
 		outcome->command.limit = supervisor->limit;
+	else if (err == -EPIPE && entered)
+		accept_ending(
+			&(struct sandbox_ending){ .failed = true,
+						  .text = "its runsbx was killed; run it anew" },
+			outcome);
 	else if (err < 0)
 		blame_sentry(outcome, err, status);
 }
@@ -284,19 +331,22 @@ static void deliver_output(struct supervisor *supervisor, int64_t deadline)
 	}
 }
 
-void supervise(struct child *sentry, struct streams *streams, const struct signals *signals,
-	       const struct cgroup *cgroup, int64_t deadline, struct outcome *outcome)
+void supervise(struct run *run)
 {
+	struct outcome *outcome = &run->outcome;
+	struct streams *streams = &run->streams;
 	struct supervisor supervisor = {
-		.sentry = sentry,
+		.run = run,
+		.sentry = &run->sentry,
 		.streams = streams,
-		.signals = signals,
-		.cgroup = cgroup,
+		.signals = &run->signals,
+		.cgroup = &run->cgroup,
 		.outcome = outcome,
+		.running = true,
 	};
 
-	attend_sentry(&supervisor, deadline);
-	deliver_output(&supervisor, deadline);
+	attend_sentry(&supervisor, run->deadline);
+	deliver_output(&supervisor, run->deadline);
 	/* A command can end before its last bytes have been counted. */
 	if (!outcome->failure && !outcome_limit(outcome) && streams->allowance.exceeded)
 		outcome->command.limit = LIMIT_OUTPUT;

@@ -1,20 +1,16 @@
 /* The event loop that attends a running command: its signals, its streams and its limits. */
 #pragma once
 
-#include "tools/runsbx/cgroup.h"
-#include "tools/runsbx/child.h"
-#include "tools/runsbx/outcome.h"
-#include "tools/runsbx/signals.h"
-#include "tools/runsbx/streams.h"
+#include "tools/runsbx/run.h"
 
 /* How long a sentry gets to obey, and a destination to take more once the run is being ended. */
 #define GRACE_NS NS_PER_SEC
 
-#define NEVER INT64_MAX
-
 /*
- * Follows a sentry that has been sent CONTROL_START. Returns once it has been reaped and the output
- * has been delivered. `deadline` is on the clock of monotonic_ns(), or NEVER.
+ * Follows a command that has been sent. Returns once it has ended and its output has been
+ * delivered. A sentry that has reported the end is left alive, and any other has been reaped.
  */
-void supervise(struct child *sentry, struct streams *streams, const struct signals *signals,
-	       const struct cgroup *cgroup, int64_t deadline, struct outcome *outcome);
+void supervise(struct run *run);
+
+/* As poll(), with a deadline on the clock of monotonic_ns(), or NEVER. A signal makes it 0. */
+int poll_until(struct pollfd *slots, size_t count, int64_t deadline);

@@ -5,5 +5,6 @@
 
 /* Each returns runsbx's exit status, having said what there is to say. */
 int verb_do(const struct options *options);
+int verb_run(const struct options *options);
 int verb_explain(const struct options *options);
 int verb_doctor(const struct options *options);
