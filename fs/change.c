@@ -1,0 +1,121 @@
+#include "fs/change.h"
+
+#include <limits.h>
+#include <linux/limits.h>
+
+bool change_path_is_valid(const char *path)
+{
+	if (!*path)
+		return true;
+	for (;; path++) {
+		const size_t length = strcspn(path, "/");
+
+		if (length > NAME_MAX || (length <= 2 && strspn(path, ".") == length))
+			return false;
+		path += length;
+		if (!*path)
+			return true;
+	}
+}
+
+void change_add_xattr(struct buf *xattrs, const struct change_xattr *xattr)
+{
+	buf_put_string(xattrs, xattr->name);
+	buf_put_u32(xattrs, xattr->size);
+	if (xattr->size)
+		buf_append(xattrs, xattr->value, xattr->size);
+}
+
+bool change_next_xattr(struct reader *xattrs, struct change_xattr *xattr)
+{
+	if (!xattrs->left)
+		return false;
+	xattr->name = reader_string(xattrs);
+	xattr->size = reader_u32(xattrs);
+	xattr->value = reader_bytes(xattrs, xattr->size);
+	return !xattrs->failed;
+}
+
+static bool xattrs_are_valid(struct reader xattrs)
+{
+	struct change_xattr xattr;
+
+	if (xattrs.left > CHANGE_MAX_XATTR_BYTES)
+		return false;
+	while (change_next_xattr(&xattrs, &xattr)) {
+		if (!*xattr.name || strlen(xattr.name) > XATTR_NAME_MAX ||
+		    xattr.size > XATTR_SIZE_MAX)
+			return false;
+	}
+	return !xattrs.failed;
+}
+
+static bool time_is_valid(struct timespec time)
+{
+	return time.tv_nsec >= 0 && time.tv_nsec < NS_PER_SEC;
+}
+
+static bool mode_is_valid(mode_t mode)
+{
+	return !(mode & ~(mode_t)(S_IFMT | ALLPERMS)) &&
+	       (S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode) || S_ISFIFO(mode) ||
+		S_ISSOCK(mode) || S_ISCHR(mode) || S_ISBLK(mode));
+}
+
+static bool base_is_valid(const struct change_base *base)
+{
+	return base->kind <= BASE_COVERED && time_is_valid(base->mtime) &&
+	       time_is_valid(base->ctime) && time_is_valid(base->seen) &&
+	       (base->kind != BASE_PRESENT || mode_is_valid(base->mode));
+}
+
+static const char *put_fault(const struct change *change)
+{
+	if (!mode_is_valid(change->mode))
+		return "is of an unknown type";
+	if (S_ISLNK(change->mode) && (!*change->target || strlen(change->target) >= PATH_MAX))
+		return "is a symlink whose text is empty or too long";
+	if (change->size > CHANGE_MAX_SIZE)
+		return "is larger than 16 TiB";
+	if (change->uid == (uid_t)-1 || change->gid == (gid_t)-1)
+		return "has an impossible owner";
+	if (!xattrs_are_valid(change->xattrs))
+		return "has extended attributes that are malformed, or larger than 512 KiB";
+	return change->passage && !S_ISDIR(change->mode) ? "is marked as a folder" : NULL;
+}
+
+const char *change_fault(const struct change *change)
+{
+	if (strlen(change->path) >= CHANGE_MAX_PATH || strlen(change->target) >= CHANGE_MAX_PATH)
+		return "has a name longer than 16 KiB";
+	if (!change_path_is_valid(change->path))
+		return "has '..' in its name, or a part longer than 255 bytes";
+	if (!base_is_valid(&change->base) || !time_is_valid(change->mtime))
+		return "has impossible attributes";
+
+	switch (change->kind) {
+	case CHANGE_PUT:
+		return put_fault(change);
+	case CHANGE_LINK:
+		return *change->path && *change->target && change_path_is_valid(change->target)
+			       ? NULL
+			       : "is a hard link to an impossible name";
+	case CHANGE_REMOVE:
+		return *change->path ? NULL : "removes the top folder";
+	case CHANGE_OPAQUE:
+		return NULL;
+	}
+	return "is of an unknown kind";
+}
+
+uint64_t change_find_data(int fd, uint64_t *start, uint64_t size)
+{
+	off_t data = *start < size ? lseek(fd, (off_t)*start, SEEK_DATA) : 0;
+
+	if (*start >= size || (data < 0 && errno == ENXIO))
+		return 0;
+	/* A file system that cannot tell has no holes. */
+	off_t hole = data < 0 ? -1 : lseek(fd, data, SEEK_HOLE);
+	*start = MIN(MAX((uint64_t)MAX(data, 0), *start), size);
+	return (hole <= data ? size : MIN((uint64_t)hole, size)) - *start;
+}

@@ -1,0 +1,81 @@
+/*
+ * Changes to a tree of files, as they cross the sentry's boundary: a public header.
+ *
+ * A sequence from the sentry starts with its top, and has each folder before what is in it. One
+ * from an archive may have any order, lack parents and repeat a path, where the last one counts.
+ */
+#pragma once
+
+#include "platform/buf.h"
+
+#include <sys/stat.h>
+
+#define CHANGE_MAX_PATH 16384
+#define CHANGE_MAX_SIZE (16ULL << 40)
+/* Of one file's extended attributes together, as change_add_xattr() packs them. */
+#define CHANGE_MAX_XATTR_BYTES (512u << 10)
+
+enum change_kind {
+	CHANGE_PUT,    /* `path` is this file, folder, symlink, FIFO, socket or device */
+	CHANGE_LINK,   /* `path` is another name for `target`, which an earlier change put */
+	CHANGE_REMOVE, /* `path` is gone, with all below it */
+	CHANGE_OPAQUE, /* the folder `path` holds nothing but what this sequence puts there */
+};
+
+enum base_kind {
+	BASE_UNKNOWN, /* in an archive that another program made, and in a copy */
+	BASE_ABSENT,
+	BASE_PRESENT,
+	BASE_COVERED, /* below an opaque folder, whose base speaks for all that it held */
+};
+
+/* What the image had at a path when the sandbox first looked there. */
+struct change_base {
+	enum base_kind kind;
+	/* These describe the host's file, if BASE_PRESENT. */
+	mode_t mode;
+	uint64_t size;
+	struct timespec mtime, ctime;
+	/* When that was. Whatever the sandbox saw below a folder, it saw later. */
+	struct timespec seen;
+};
+
+struct change {
+	enum change_kind kind;
+	/* From the top, such as "tmp/x", and "" for the top itself: see change_path_is_valid(). */
+	const char *path;
+	const char *target; /* a symlink's text, or the path of a CHANGE_LINK; else "" */
+	struct change_base base;
+
+	/* The rest describes what a CHANGE_PUT or CHANGE_LINK puts. */
+	mode_t mode; /* with the type */
+	uid_t uid;
+	gid_t gid;
+	dev_t rdev;
+	uint64_t size; /* of a regular file, holes included */
+	struct timespec mtime;
+	/* A folder that is as in the image, and is here only since it leads to a change. */
+	bool passage;
+	/* To be taken apart by change_next_xattr(). */
+	struct reader xattrs;
+};
+
+struct change_xattr {
+	const char *name;
+	const void *value;
+	uint32_t size;
+};
+
+/* Whether every component is a name that a file can have: neither empty, "." nor "..". */
+bool change_path_is_valid(const char *path);
+
+/* NULL if every field is in range, else what is wrong, as in "has a name that is too long". */
+const char *change_fault(const struct change *change);
+
+void change_add_xattr(struct buf *xattrs, const struct change_xattr *xattr);
+
+/* Takes one attribute off a copy of a change's `xattrs`. Returns false at the end. */
+bool change_next_xattr(struct reader *xattrs, struct change_xattr *xattr);
+
+/* Finds the first stretch of data in `fd` from *start on. Returns its length, or 0 at `size`. */
+uint64_t change_find_data(int fd, uint64_t *start, uint64_t size);

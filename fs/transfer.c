@@ -1,0 +1,282 @@
+#include "fs/transfer.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+/* A packet is closed once it is half full, so no record may take more than the other half. */
+#define PACKET_FULL (TRANSFER_MAX_PACKET / 2)
+#define XATTRS_PER_RECORD (32u << 10)
+#define MAX_TEXT 4096
+
+#define IN_FLIGHT_RETRY_MS 1
+
+union fd_space {
+	struct cmsghdr align;
+	char bytes[CMSG_SPACE(TRANSFER_MAX_FDS * sizeof(int))];
+};
+
+int transfer_pair(int ends[2])
+{
+	return check(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends));
+}
+
+static void close_fds(struct transfer *transfer)
+{
+	while (transfer->fds_taken < transfer->fd_count)
+		close(transfer->fds[transfer->fds_taken++]);
+	transfer->fd_count = transfer->fds_taken = 0;
+}
+
+void transfer_free(struct transfer *transfer)
+{
+	close_fds(transfer);
+	close_fd(&transfer->socket);
+	buf_free(&transfer->queue);
+	buf_free(&transfer->xattrs);
+	free(take_ptr(&transfer->packet));
+}
+
+static void put_time(struct buf *out, struct timespec time)
+{
+	buf_put_u64(out, (uint64_t)time.tv_sec);
+	buf_put_u32(out, (uint32_t)time.tv_nsec);
+}
+
+static struct timespec read_time(struct reader *in)
+{
+	const time_t seconds = (time_t)reader_u64(in);
+
+	return (struct timespec){ seconds, reader_u32(in) };
+}
+
+static void put_change(struct buf *out, const struct change *change)
+{
+	buf_put_u32(out, change->kind);
+	buf_put_string(out, change->path);
+	buf_put_string(out, change->target);
+	buf_put_u32(out, change->base.kind);
+	buf_put_u32(out, change->base.mode);
+	buf_put_u64(out, change->base.size);
+	put_time(out, change->base.mtime);
+	put_time(out, change->base.ctime);
+	put_time(out, change->base.seen);
+	buf_put_u32(out, change->mode);
+	buf_put_u32(out, change->uid);
+	buf_put_u32(out, change->gid);
+	buf_put_u64(out, change->rdev);
+	buf_put_u64(out, change->size);
+	put_time(out, change->mtime);
+	buf_put_u32(out, change->passage);
+}
+
+static void read_change(struct reader *in, struct change *change)
+{
+	change->kind = (enum change_kind)reader_u32(in);
+	change->path = reader_string(in);
+	change->target = reader_string(in);
+	change->base.kind = (enum base_kind)reader_u32(in);
+	change->base.mode = reader_u32(in);
+	change->base.size = reader_u64(in);
+	change->base.mtime = read_time(in);
+	change->base.ctime = read_time(in);
+	change->base.seen = read_time(in);
+	change->mode = reader_u32(in);
+	change->uid = reader_u32(in);
+	change->gid = reader_u32(in);
+	change->rdev = reader_u64(in);
+	change->size = reader_u64(in);
+	change->mtime = read_time(in);
+	change->passage = reader_u32(in);
+}
+
+static void begin_record(struct transfer *transfer, enum record_type type)
+{
+	struct buf *queue = &transfer->queue;
+
+	if (!queue->length || queue->length - transfer->last_packet >= PACKET_FULL) {
+		transfer->last_packet = queue->length;
+		buf_put_u32(queue, 0);
+	}
+	buf_put_u32(queue, type);
+}
+
+static void end_record(struct transfer *transfer)
+{
+	const uint32_t length =
+		(uint32_t)(transfer->queue.length - transfer->last_packet - sizeof(length));
+
+	memcpy(transfer->queue.data + transfer->last_packet, &length, sizeof(length));
+}
+
+static void put_xattrs(struct transfer *transfer, struct reader xattrs)
+{
+	while (xattrs.left) {
+		const uint32_t size = (uint32_t)MIN(xattrs.left, XATTRS_PER_RECORD);
+
+		begin_record(transfer, RECORD_XATTRS);
+		buf_put_u32(&transfer->queue, size);
+		buf_append(&transfer->queue, reader_bytes(&xattrs, size), size);
+		end_record(transfer);
+	}
+}
+
+void transfer_put(struct transfer *transfer, const struct record *record)
+{
+	if (record->type == RECORD_CHANGE)
+		put_xattrs(transfer, record->change.xattrs);
+	begin_record(transfer, record->type);
+	if (record->type == RECORD_CHANGE) {
+		put_change(&transfer->queue, &record->change);
+		buf_put_u32(&transfer->queue, record->contents);
+		if (record->contents != CONTENTS_NONE)
+			transfer->fds[transfer->fd_count++] = record->fd;
+	} else if (record->type != RECORD_END) {
+		autofree char *text = xasprintf("%.*s", MAX_TEXT, record->text);
+
+		buf_put_string(&transfer->queue, text);
+	}
+	end_record(transfer);
+}
+
+bool transfer_is_full(const struct transfer *transfer)
+{
+	return transfer->fd_count == TRANSFER_MAX_FDS || transfer->queue.length >= PACKET_FULL;
+}
+
+/* The descriptors of the whole queue go with its first packet. */
+static int send_packet(struct transfer *transfer, struct iovec packet)
+{
+	const size_t fd_bytes = transfer->fd_count * sizeof(int);
+	struct msghdr msg = { .msg_iov = &packet, .msg_iovlen = 1 };
+	union fd_space space = { 0 };
+
+	if (fd_bytes) {
+		msg.msg_control = &space;
+		msg.msg_controllen = CMSG_SPACE(fd_bytes);
+		space.align.cmsg_level = SOL_SOCKET;
+		space.align.cmsg_type = SCM_RIGHTS;
+		space.align.cmsg_len = CMSG_LEN(fd_bytes);
+		memcpy(space.bytes + CMSG_LEN(0), transfer->fds, fd_bytes);
+	}
+	if (sendmsg(transfer->socket, &msg, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+		return errno == ECONNRESET ? -EPIPE : last_error();
+	close_fds(transfer);
+	return 0;
+}
+
+int transfer_flush(struct transfer *transfer)
+{
+	struct buf *queue = &transfer->queue;
+
+	while (queue->length) {
+		uint32_t length;
+
+		memcpy(&length, queue->data, sizeof(length));
+		int err = send_packet(transfer,
+				      (struct iovec){ queue->data + sizeof(length), length });
+		if (err < 0)
+			return err;
+
+		const size_t sent = sizeof(length) + length;
+		memmove(queue->data, queue->data + sent, queue->length - sent);
+		buf_truncate(queue, queue->length - sent);
+		transfer->last_packet -= MIN(sent, transfer->last_packet);
+	}
+	return 0;
+}
+
+int transfer_send(struct transfer *transfer, const struct record *record)
+{
+	struct pollfd slot = { .fd = transfer->socket, .events = POLLOUT };
+	int err;
+
+	transfer_put(transfer, record);
+	if (record->type < RECORD_FAILED && !transfer_is_full(transfer))
+		return 0;
+	while ((err = transfer_flush(transfer)) == -EAGAIN || err == -ETOOMANYREFS)
+		(void)poll(&slot, err == -EAGAIN, err == -EAGAIN ? -1 : IN_FLIGHT_RETRY_MS);
+	return err;
+}
+
+static int receive_packet(struct transfer *transfer)
+{
+	if (!transfer->packet)
+		transfer->packet = xreallocarray(NULL, TRANSFER_MAX_PACKET, 1);
+
+	union fd_space space = { 0 };
+	struct msghdr msg = {
+		.msg_iov = &(struct iovec){ transfer->packet, TRANSFER_MAX_PACKET },
+		.msg_iovlen = 1,
+		.msg_control = &space,
+		.msg_controllen = sizeof(space),
+	};
+	ssize_t got = check_long(recvmsg(transfer->socket, &msg, MSG_DONTWAIT | MSG_CMSG_CLOEXEC));
+	if (got < 0)
+		return got == -ECONNRESET ? -EPIPE : (int)got;
+
+	const struct cmsghdr *cmsg = CMSG_FIRSTHDR(&msg);
+	if (cmsg && cmsg->cmsg_level == SOL_SOCKET && cmsg->cmsg_type == SCM_RIGHTS) {
+		close_fds(transfer);
+		transfer->fd_count = (uint32_t)((cmsg->cmsg_len - CMSG_LEN(0)) / sizeof(int));
+		memcpy(transfer->fds, space.bytes + CMSG_LEN(0), transfer->fd_count * sizeof(int));
+	}
+	if (msg.msg_flags & (MSG_TRUNC | MSG_CTRUNC))
+		return msg.msg_flags & MSG_TRUNC ? -EBADMSG : -EMFILE;
+	transfer->rest = reader_of(transfer->packet, (size_t)got);
+	return got ? 0 : -EPIPE;
+}
+
+static int take_xattrs(struct transfer *transfer)
+{
+	const uint32_t size = reader_u32(&transfer->rest);
+	const void *bytes = reader_bytes(&transfer->rest, size);
+
+	if (!bytes || !size || size > CHANGE_MAX_XATTR_BYTES - transfer->xattrs.length)
+		return -EBADMSG;
+	buf_append(&transfer->xattrs, bytes, size);
+	return 0;
+}
+
+static int take_change(struct transfer *transfer, struct record *record)
+{
+	struct change *change = &record->change;
+
+	read_change(&transfer->rest, change);
+	record->contents = (enum contents_kind)reader_u32(&transfer->rest);
+	change->xattrs = reader_of(transfer->xattrs.data, transfer->xattrs.length);
+	transfer->xattrs_used = true;
+	if (transfer->rest.failed || change_fault(change) || record->contents > CONTENTS_GIVEN)
+		return -EBADMSG;
+
+	const bool is_file = change->kind == CHANGE_PUT && S_ISREG(change->mode);
+	if (record->contents == CONTENTS_NONE)
+		return is_file && change->size ? -EBADMSG : 0;
+	if (!is_file || transfer->fds_taken == transfer->fd_count)
+		return -EBADMSG;
+	record->fd = transfer->fds[transfer->fds_taken++];
+	return 0;
+}
+
+int transfer_next(struct transfer *transfer, struct record *record)
+{
+	struct reader *rest = &transfer->rest;
+
+	if (transfer->xattrs_used)
+		buf_free(&transfer->xattrs);
+	transfer->xattrs_used = false;
+	do {
+		int err = rest->left ? 0 : receive_packet(transfer);
+
+		if (err < 0)
+			return err;
+		*record = (struct record){ .type = (enum record_type)reader_u32(rest), .fd = -1 };
+		if (record->type == RECORD_XATTRS && take_xattrs(transfer) < 0)
+			return -EBADMSG;
+	} while (record->type == RECORD_XATTRS);
+
+	if (record->type == RECORD_CHANGE)
+		return take_change(transfer, record);
+	if (record->type != RECORD_END)
+		record->text = reader_string(rest);
+	return rest->failed || record->type > RECORD_END ? -EBADMSG : 0;
+}

@@ -1,0 +1,7 @@
+/* What runsbx-archive does, a file each. main.c holds their table. */
+#pragma once
+
+#include "platform/buf.h"
+
+/* Each returns an exit status, or a negative errno with its cause and remedy in `why`. */
+int command_load(char *const *args, struct buf *why);
