@@ -1,7 +1,7 @@
 #include "fs/image.h"
 
+#include "fs/change.h"
 #include "fs/xattr.h"
-#include "platform/buf.h"
 
 #include <sys/sysmacros.h>
 
@@ -84,13 +84,6 @@ void image_restore_xattrs(const struct image_record *record, struct node *node)
 		return;
 
 	struct reader reader = reader_of(image.strings + record->xattrs, record->xattrs_size);
-	while (reader.left > 0) {
-		const char *name = reader_string(&reader);
-		const uint32_t size = reader_u32(&reader);
-		const void *value = reader_bytes(&reader, size);
-
-		if (reader.failed)
-			return;
-		xattr_add(node, name, value, size);
-	}
+	for (struct change_xattr xattr; change_next_xattr(&reader, &xattr);)
+		xattr_add(node, xattr.name, xattr.value, xattr.size);
 }

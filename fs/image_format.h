@@ -23,7 +23,5 @@ struct image_record {
 	uint32_t parent; /* the number of a record */
 	uint32_t name;   /* an offset into the strings, which end with a NUL */
 	uint32_t mode, uid, gid, major, minor;
-	/* Among the strings: for each attribute, buf_put_string() of its name, a u32 size, its
-	 * value. */
-	uint32_t xattrs, xattrs_size;
+	uint32_t xattrs, xattrs_size; /* among the strings, as change_add_xattr() packs them */
 };

@@ -4,4 +4,5 @@
 #include "platform/buf.h"
 
 /* Each returns an exit status, or a negative errno with its cause and remedy in `why`. */
+int command_image(char *const *args, struct buf *why);
 int command_load(char *const *args, struct buf *why);

@@ -10,6 +10,7 @@ static const struct command {
 	int least_args;
 	int (*run)(char *const *args, struct buf *why);
 } commands[] = {
+	{ "image", 8, command_image },
 	{ "load", 4, command_load },
 };
 

@@ -2,7 +2,7 @@
 
 ARCHIVE := $(LIBEXEC)/runsbx-archive
 ARCHIVE_SOURCES := $(wildcard tools/archive/*.c)
-ARCHIVE_LIBS := -larchive -lz -lzstd
+ARCHIVE_LIBS := -larchive -lz -lzstd -ljansson -lnettle
 HELPERS += $(ARCHIVE)
 
 # runsbx's own modules, for it to take what it needs.

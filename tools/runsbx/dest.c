@@ -124,6 +124,33 @@ int dest_put(int root, const char *path, const struct dest_entry *entry)
 	return err;
 }
 
+static int compare_names(const void *left, const void *right)
+{
+	return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+int dest_list(int dir, struct strlist *names)
+{
+	autoclose int fd = check(openat(dir, ".", O_RDONLY | FOLDER_FLAGS));
+	_Alignas(struct dirent64) char entries[16384];
+	ssize_t size;
+
+	if (fd < 0)
+		return fd;
+	while ((size = check_long(getdents64(fd, entries, sizeof(entries)))) > 0) {
+		for (ssize_t at = 0; at < size;) {
+			const struct dirent64 *entry = (const void *)(entries + at);
+
+			if (dest_path_is_valid(entry->d_name))
+				strlist_add(names, xstrdup(entry->d_name));
+			at += entry->d_reclen;
+		}
+	}
+	if (names->count > 0)
+		qsort(names->items, names->count, sizeof(char *), compare_names);
+	return (int)size;
+}
+
 /* Fails with -ENOTEMPTY for a folder that holds something, and -EBUSY for a mount point. */
 static int remove_one(int dir, const char *name)
 {
@@ -140,24 +167,19 @@ static int clear_or_descend(int root, struct buf *path)
 	const char *name;
 	autoclose int dir = dest_parent(root, path->data, false, &name);
 	autoclose int fd = dir < 0 ? dir : check(openat(dir, name, O_RDONLY | FOLDER_FLAGS));
-	int err = 0;
+	autolist struct strlist names = { 0 };
 
 	if (fd < 0)
 		return fd;
 	if (faccessat(fd, ".", W_OK | X_OK, 0) < 0 && fchmod(fd, S_IRWXU) < 0)
 		return last_error();
 
-	DIR *folder = fdopendir(fd);
-	if (!folder)
-		return last_error();
-	take_fd(&fd);
-	for (const struct dirent *entry; err == 0 && (entry = readdir(folder));) {
-		err = dest_path_is_valid(entry->d_name) ? remove_one(dirfd(folder), entry->d_name)
-							: 0;
+	int err = dest_list(fd, &names);
+	for (size_t i = 0; i < names.count && err == 0; i++) {
+		err = remove_one(fd, names.items[i]);
 		if (err == -ENOTEMPTY)
-			buf_printf(path, "/%s", entry->d_name);
+			buf_printf(path, "/%s", names.items[i]);
 	}
-	closedir(folder);
 	return err;
 }
 

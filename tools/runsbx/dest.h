@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "platform/util.h"
+#include "tools/runsbx/strlist.h"
 
 #include <sys/stat.h>
 
@@ -46,6 +46,9 @@ int dest_stage(int dir, const struct dest_entry *entry, char temporary[DEST_TEMP
  * owner whatever its mode.
  */
 int dest_put(int root, const char *path, const struct dest_entry *entry);
+
+/* Adds the names in a folder, which may be open with O_PATH, and sorts the list. */
+int dest_list(int dir, struct strlist *names);
 
 /* Removes `name` and all below it, if it exists. Stops at a mount point. */
 int dest_remove_tree(int dir, const char *name);

@@ -2,11 +2,14 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "sentry/control.h"
 #include "tools/runsbx/message.h"
+
+#define MAX_CAUSE_BYTES 65536
 
 char *helper_path(const char *name)
 {
@@ -68,4 +71,42 @@ int helper_wait(pid_t pid, struct buf *why)
 		return explain(why, -EINTR, "a helper program was ended by signal %d (%s)",
 			       WTERMSIG(status), strsignal(WTERMSIG(status)));
 	return WEXITSTATUS(status);
+}
+
+int helper_run(const char *name, const struct strlist *words, const int *fds, size_t fd_count,
+	       struct buf *why)
+{
+	autoclose int cause = check(memfd_create("why", MFD_CLOEXEC));
+	autofree char *last = xasprintf("%d", cause);
+	autofree const char **argv = xcalloc(words->count + 3, sizeof(*argv));
+	autofree int *inherited = xcalloc(fd_count + 1, sizeof(*inherited));
+
+	if (cause < 0)
+		return explain(why, cause, "cannot make a memfd: %s; see runsbx doctor",
+			       strerror(-cause));
+	argv[0] = name;
+	memcpy(argv + 1, words->items, words->count * sizeof(*argv));
+	argv[words->count + 1] = last;
+	memcpy(inherited, fds, fd_count * sizeof(*fds));
+	inherited[fd_count] = cause;
+
+	const pid_t pid = helper_start(argv, inherited, fd_count + 1, why);
+	const int status = pid < 0 ? pid : helper_wait(pid, why);
+	if (status <= 0)
+		return status;
+	if (lseek(cause, 0, SEEK_END) > 0 && lseek(cause, 0, SEEK_SET) == 0)
+		(void)buf_read_all(why, cause, MAX_CAUSE_BYTES);
+	else
+		explain(why, 0, "%s failed with status %d; install the libraries that it needs",
+			name, status);
+	return -EIO;
+}
+
+int helper_conclude(const char *last_argument, int err, const struct buf *why)
+{
+	const char *cause = why->length ? why->data : strerror(-err);
+
+	if (err < 0 && write_all(parse_index(last_argument), cause, strlen(cause)) < 0)
+		complain(cause);
+	return err < 0 ? EXIT_RUNSBX_FAILED : EXIT_SUCCESS;
 }

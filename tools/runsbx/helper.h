@@ -2,6 +2,7 @@
 #pragma once
 
 #include "platform/buf.h"
+#include "tools/runsbx/strlist.h"
 
 #define ARCHIVE_HELPER "runsbx-archive"
 
@@ -16,3 +17,11 @@ pid_t helper_start(const char *const *argv, const int *fds, size_t fd_count, str
 
 /* Returns its exit status, or explains the signal that killed it and returns -EINTR. */
 int helper_wait(pid_t pid, struct buf *why);
+
+/*
+ * Runs the helper `name` to its end, with `words` and one more argument, and brings the cause of
+ * its failure to `why`. The helper passes that argument to helper_conclude(), for its exit status.
+ */
+int helper_run(const char *name, const struct strlist *words, const int *fds, size_t fd_count,
+	       struct buf *why);
+int helper_conclude(const char *last_argument, int err, const struct buf *why);

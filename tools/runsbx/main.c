@@ -35,6 +35,7 @@ static const struct verb verbs[] = {
 	{ "run", "ID [FLAGS] [--detach] [-- CMD...]",
 	  "start a sandbox that more commands can enter", verb_run, .form = ID_AND_COMMAND,
 	  .most = ANY, .plans_sandbox = true, .flags = "detach" },
+	{ "prune", "", "remove the unpacked images that no sandbox uses", verb_prune, .most = 0 },
 	{ "explain", "[FLAGS] path PATH", "say whether a command would see PATH, and why",
 	  verb_explain, .most = ANY, .plans_sandbox = true },
 	{ "doctor", "[--json]", "check what this host offers a sandbox", verb_doctor, .most = ANY,

@@ -9,6 +9,7 @@
 
 /* As many as Linux follows. */
 #define MAX_SYMLINKS 40
+#define MAX_CONFINED_TRIES 1000
 
 char *path_join(const char *folder, const char *name)
 {
@@ -149,6 +150,18 @@ char *path_resolve(const char *path)
 	autolist struct strlist spellings = { 0 };
 
 	return xstrdup(path_spellings(path, &spellings));
+}
+
+int path_open_confined(int folder, const char *path, int flags, uint64_t resolve)
+{
+	const struct open_how how = { .flags = (uint64_t)(O_PATH | O_CLOEXEC | flags),
+				      .resolve = resolve | RESOLVE_NO_MAGICLINKS };
+	int fd = -EAGAIN;
+
+	/* A rename anywhere on the host fails a walk that meets "..". */
+	for (int tries = 0; fd == -EAGAIN && tries < MAX_CONFINED_TRIES; tries++)
+		fd = (int)check_long(syscall(SYS_openat2, folder, path, &how, sizeof(how)));
+	return fd;
 }
 
 bool path_may_have_symlink(int folder, const char *path)

@@ -34,5 +34,8 @@ const char *path_spellings(const char *path, struct strlist *spellings);
 /* That last spelling alone. */
 char *path_resolve(const char *path);
 
+/* Opens `path` with O_PATH and `flags`, under openat2()'s RESOLVE_BENEATH or RESOLVE_IN_ROOT. */
+int path_open_confined(int folder, const char *path, int flags, uint64_t resolve);
+
 /* False if no component of `path` is a symlink. One look-up, which opens nothing for reading. */
 bool path_may_have_symlink(int folder, const char *path);

@@ -59,11 +59,12 @@ static int add_rootfs(struct plan *plan, const struct options *options, struct b
 	if (rootfs->spec.kind == ROOTFS_FOLDER)
 		rules_add_path(&plan->rules, RULE_SHOW, rootfs->spec.path,
 			       rules_reason(&plan->rules, "--rootfs", options->rootfs));
-	for (size_t i = 0; i < rootfs->env.count; i++)
-		strlist_add(&plan->environment.entries, xstrdup(rootfs->env.items[i]));
-	if (rootfs->workdir && !options->workdir && !is_mounted(&plan->mounts, plan->workdir)) {
+	for (size_t i = 0; i < rootfs->settings.env.count; i++)
+		strlist_add(&plan->environment.entries, xstrdup(rootfs->settings.env.items[i]));
+	if (rootfs->settings.workdir && !options->workdir &&
+	    !is_mounted(&plan->mounts, plan->workdir)) {
 		free(plan->workdir);
-		plan->workdir = xstrdup(rootfs->workdir);
+		plan->workdir = xstrdup(rootfs->settings.workdir);
 	}
 	return 0;
 }

@@ -1,14 +1,13 @@
 /* --rootfs: from what the user named to a folder that the sentry can serve. */
 #pragma once
 
+#include "tools/runsbx/cache.h"
 #include "tools/runsbx/options.h"
 
 /* Zeroed, it is the host's own root. */
 struct rootfs {
 	struct rootfs_spec spec;
-	/* What the image's configuration asks for: NAME=VALUE entries, and a folder or NULL. */
-	struct strlist env;
-	char *workdir;
+	struct image_settings settings;
 
 	char *path;
 	int lock; /* of ROOTFS_UNPACKED: keeps it in the cache */

@@ -7,4 +7,5 @@
 int verb_do(const struct options *options);
 int verb_run(const struct options *options);
 int verb_explain(const struct options *options);
+int verb_prune(const struct options *options);
 int verb_doctor(const struct options *options);
