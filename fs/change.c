@@ -3,6 +3,9 @@
 #include <limits.h>
 #include <linux/limits.h>
 
+/* Twice what a file can have, since some archives give each attribute in two forms. */
+#define MAX_XATTRS 2048
+
 bool change_path_is_valid(const char *path)
 {
 	if (!*path)
@@ -42,8 +45,8 @@ static bool xattrs_are_valid(struct reader xattrs)
 
 	if (xattrs.left > CHANGE_MAX_XATTR_BYTES)
 		return false;
-	while (change_next_xattr(&xattrs, &xattr)) {
-		if (!*xattr.name || strlen(xattr.name) > XATTR_NAME_MAX ||
+	for (size_t count = 0; change_next_xattr(&xattrs, &xattr); count++) {
+		if (count == MAX_XATTRS || !*xattr.name || strlen(xattr.name) > XATTR_NAME_MAX ||
 		    xattr.size > XATTR_SIZE_MAX)
 			return false;
 	}

@@ -79,6 +79,7 @@ struct node_spec {
 	gid_t gid;
 	dev_t rdev;
 	const char *target; /* of a symlink */
+	bool bare;          /* a file that is not about to be opened, so needs no memfd yet */
 };
 
 /* `replaced` is what `new_name` names now, or NULL. */

@@ -87,6 +87,11 @@ void origin_put(struct origin *origin)
 	}
 }
 
+bool origin_is_at(const struct origin *origin, const struct origin *dir, const char *name)
+{
+	return origin->parent == dir && streq(origin->name, name);
+}
+
 dev_t origin_dev(const struct origin *origin)
 {
 	return origin->dev;

@@ -31,6 +31,9 @@ int origin_lookup(struct origin *dir, const char *name, struct origin **out, str
 
 void origin_put(struct origin *origin); /* takes NULL */
 
+/* Whether `origin` is what was found as `name` in `dir`. */
+bool origin_is_at(const struct origin *origin, const struct origin *dir, const char *name);
+
 dev_t origin_dev(const struct origin *origin);
 
 /* What the file is in an unpacked image (fs/image.h), or NULL. */

@@ -15,7 +15,9 @@ static struct epoll_event batch[BATCH];
 static int batch_count;
 
 /* Soonest first. */
-static struct list timers;
+static struct list timers, due;
+
+static bool wound_down;
 
 int watch_start(struct watch *watch, uint32_t events)
 {
@@ -80,9 +82,7 @@ static int poll_timeout(void)
 
 static void run_timers(void)
 {
-	struct list due = { 0 };
-
-	if (list_empty(&timers))
+	if (list_empty(&timers) && list_empty(&due))
 		return;
 	/* Set aside first, so that a timer which restarts itself waits for the next turn. */
 	int64_t now = monotonic_ns();
@@ -94,7 +94,8 @@ static void run_timers(void)
 	}
 	for (struct timer *timer; (timer = list_first(&due, struct timer, link));) {
 		list_remove(&timer->link);
-		timer->fire(timer);
+		if (!wound_down || timer->lasting)
+			timer->fire(timer);
 	}
 }
 
@@ -104,10 +105,19 @@ static void run_watches(void)
 	for (int i = 0; i < batch_count; i++) {
 		struct watch *watch = batch[i].data.ptr;
 
-		if (watch)
+		if (watch && wound_down && !watch->lasting)
+			watch_stop(watch);
+		else if (watch)
 			watch->ready(watch, batch[i].events);
 	}
 	batch_count = 0;
+}
+
+void loop_wind_down(void)
+{
+	wound_down = true;
+	direct_count = 0;
+	run_timers();
 }
 
 void loop_turn(void)

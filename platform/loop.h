@@ -9,6 +9,7 @@ struct watch {
 	int fd;
 	void (*ready)(struct watch *watch, uint32_t events);
 	bool active;
+	bool lasting; /* see loop_wind_down() */
 };
 
 /*
@@ -30,6 +31,7 @@ struct timer {
 	void (*fire)(struct timer *timer);
 	int64_t deadline;
 	struct list link;
+	bool lasting;
 };
 
 /* Fires once, at `deadline` on monotonic_ns(). A deadline of 0 is the loop's next turn. */
@@ -40,6 +42,12 @@ static inline bool timer_pending(const struct timer *timer)
 {
 	return list_linked(&timer->link);
 }
+
+/*
+ * From now on only `lasting` watches and timers run. For a callback that will never return, and
+ * goes on to turn the loop itself.
+ */
+void loop_wind_down(void);
 
 /* Waits for one round of events and runs their callbacks. */
 void loop_turn(void);

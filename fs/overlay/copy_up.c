@@ -92,8 +92,8 @@ static int prepare(struct copy_up *job, bool empty)
 {
 	struct stat st;
 
-	if (!empty && job->node->origin) {
-		job->from = origin_open(job->node->origin, &st);
+	if (!empty && (job->node->origin || job->node->file.shared)) {
+		job->from = file_open_source(job->node, &st);
 		if (job->from < 0 && !reads_as_empty(job->from))
 			return job->from;
 	}
@@ -101,6 +101,8 @@ static int prepare(struct copy_up *job, bool empty)
 		job->size = st.st_size;
 
 		uint64_t bytes = (uint64_t)MIN(st.st_size, st.st_blocks * S_BLKSIZE);
+		/* The copy takes the place of shared contents, which are counted already. */
+		bytes -= MIN(bytes, job->node->file.charged);
 		if (quota_check(bytes) < 0)
 			return -ENOSPC;
 		quota_set(&job->reserved, bytes);

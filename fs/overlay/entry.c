@@ -128,6 +128,7 @@ static void discard(struct entry *entry)
 {
 	entry_keep(entry);
 	hash_remove(&entries, &entry->link);
+	free(entry->base);
 	free(entry);
 }
 

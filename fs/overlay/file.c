@@ -49,6 +49,7 @@ int file_set_content(struct overlay_node *node, struct content *content)
 		content_free(content);
 		return err;
 	}
+	content_free(take_ptr(&node->file.shared));
 	node->file.content = content;
 	node->file.content_ctime = st.st_ctim;
 	node->file.content_handle.lockable = true;
@@ -156,11 +157,38 @@ struct handle *file_claim_host_inode(struct overlay_node *node, const struct sta
 	return &node->file.host_handle;
 }
 
+bool file_share(struct overlay_node *node, int only_fd)
+{
+	struct file *file = &node->file;
+	const struct stat inode = { .st_dev = file->content_handle.dev,
+				    .st_ino = file->content_handle.ino };
+
+	/* The host's handle must be free, and watchers must not hear what another sandbox does. */
+	if (node->pinned || list_linked(&file->host_handle.held_link) || node->node.tap ||
+	    fcntl(only_fd, F_SETLEASE, F_WRLCK) < 0 || fcntl(only_fd, F_SETLEASE, F_UNLCK) < 0 ||
+	    refresh(&node->node) < 0)
+		return false;
+	handle_let_go(&file->content_handle);
+	handle_register(&file->host_handle, &node->node, &inode);
+	file->content_handle.node = NULL;
+	file->shared = take_ptr(&file->content);
+	return true;
+}
+
+int file_open_source(const struct overlay_node *node, struct stat *st)
+{
+	if (!node->file.shared)
+		return node->origin ? origin_open(node->origin, st) : -ENOENT;
+
+	autoclose int fd = content_open(node->file.shared, O_RDONLY | O_NONBLOCK);
+	return fd >= 0 && fstat(fd, st) < 0 ? last_error() : take_fd(&fd);
+}
+
 static int open_host_file(struct overlay_node *node, int flags)
 {
 	struct attr *attr = &node->node.attr;
 	struct stat st;
-	int fd = open_with_status(origin_open(node->origin, &st), flags);
+	int fd = open_with_status(file_open_source(node, &st), flags);
 
 	if (fd < 0)
 		return fd;
@@ -181,7 +209,7 @@ static int open_file(struct node *base, const struct actor *actor, int flags)
 	struct file *file = &node->file;
 	bool writing = flags & (O_ACCMODE | O_TRUNC);
 
-	if (!writing && node->origin && !file->content_handle.node) {
+	if (!writing && (node->origin || file->shared) && !file->content_handle.node) {
 		int host_fd = open_host_file(node, flags);
 
 		if (!reads_as_empty(host_fd))
@@ -256,9 +284,10 @@ static void idle(struct node *base)
 {
 	struct overlay_node *node = overlay_node_of(base);
 
+	/* Shared contents go with the node, and no guest can make more of them. */
 	if (!node->file.content)
-		return;
-	if (is_in_use(node, false))
+		quota_set(&node->file.charged, 0);
+	else if (is_in_use(node, false))
 		file_mark_busy(node);
 	else
 		drop_content(node);
@@ -271,6 +300,7 @@ static void destroy(struct node *base)
 	handle_unregister(&file->host_handle);
 	handle_unregister(&file->content_handle);
 	content_free(file->content);
+	content_free(file->shared);
 	quota_set(&file->charged, 0);
 	free(file->target);
 	overlay_node_destroy(overlay_node_of(base));

@@ -157,6 +157,7 @@ static void add_name(struct node *dir_node, const char *name, struct node *node)
 	else
 		entry_make_newest(entry);
 	entry_keep(entry);
+	entry_save_base(entry);
 	entry_set(entry, ENTRY_PRESENT, node);
 	node_place(node, dir_node, name);
 	touch_folder(dir, node, 1);
@@ -170,6 +171,7 @@ static void remove_name(struct node *dir_node, const char *name, const struct no
 
 	touch_folder(dir, node, -1);
 	entry_keep(entry);
+	entry_save_base(entry);
 	if (entry->in_image)
 		entry_set(entry, ENTRY_WHITEOUT, NULL);
 	else

@@ -1,6 +1,7 @@
 /* What the parts of the overlay share. */
 #pragma once
 
+#include "fs/change.h"
 #include "fs/content.h"
 #include "fs/handle.h"
 #include "fs/origin.h"
@@ -18,6 +19,8 @@ struct entry {
 	struct list cache_link; /* while it only repeats what the host says */
 	struct overlay_node *dir;
 	struct node *node; /* a reference, if PRESENT */
+	/* What the image had here, once the node no longer tells. */
+	struct change_base *base;
 	uint64_t serial;
 	uint64_t ino; /* these two, if LISTED */
 	unsigned char type;
@@ -41,6 +44,8 @@ struct folder {
 struct file {
 	/* NULL until copy-up, and once an unlinked file has been closed. */
 	struct content *content;
+	/* Until copy-up, read in place of the host's file: contents that forks have in common. */
+	struct content *shared;
 	struct handle host_handle, content_handle;
 	/* The memfd's ctime when the sentry last looked, to tell when a guest has written. */
 	struct timespec content_ctime;
@@ -55,7 +60,8 @@ struct overlay_node {
 	struct node node;
 	/* The host file that supplies whatever is not in memory, or NULL. */
 	struct origin *origin;
-	bool changed; /* it differs from the host's, so it must not be dropped */
+	struct change_base base; /* that file, when it was looked up */
+	bool changed;            /* it differs from the host's, so it must not be dropped */
 	/* It holds a reference to itself, for hard links in the image that nobody has met yet. */
 	bool pinned;
 	bool xattrs_loaded;
@@ -125,6 +131,19 @@ struct handle *file_claim_host_inode(struct overlay_node *node, const struct sta
 
 /* Has overlay_reclaim() look after the file, since a guest may write it or hold it unlinked. */
 void file_mark_busy(struct overlay_node *node);
+
+/* Opens what the file is read from until copy-up. -ENOENT if it has nothing. */
+int file_open_source(const struct overlay_node *node, struct stat *st);
+
+/* Makes `content` into `shared`, if `only_fd` is all that has it open. Returns whether it did. */
+bool file_share(struct overlay_node *node, int only_fd);
+
+/* layer.c */
+
+struct change_base base_from_host(const struct stat *st);
+
+/* Call before a guest removes or replaces what the name stands for. */
+void entry_save_base(struct entry *entry);
 
 /* copy_up.c */
 

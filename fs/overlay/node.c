@@ -44,6 +44,7 @@ struct node *overlay_node_from_host(struct mount *mount, struct origin *origin,
 
 	struct overlay_node *node = allocate(mount, st->st_mode);
 	node->origin = origin;
+	node->base = base_from_host(st);
 	node->node.attr = attr_from_host(st);
 	if (origin && origin_record(origin))
 		image_restore_attr(origin_record(origin), &node->node.attr);
@@ -89,7 +90,7 @@ int overlay_node_create(struct mount *mount, const struct node_spec *spec, struc
 	struct content *content = NULL;
 	int err = quota_check(QUOTA_NODE_BYTES + QUOTA_NAME_BYTES);
 
-	if (err == 0 && S_ISREG(spec->mode))
+	if (err == 0 && S_ISREG(spec->mode) && !spec->bare)
 		err = content_new(&content);
 	if (err < 0)
 		return err;

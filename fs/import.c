@@ -1,0 +1,579 @@
+#include "fs/import.h"
+
+#include "fs/layer.h"
+#include "fs/overlay.h"
+#include "fs/quota.h"
+#include "fs/walk.h"
+#include "fs/xattr.h"
+
+#include <sys/inotify.h>
+#include <sys/sendfile.h>
+
+/* The work of one slice, in bytes copied; a record counts as this many. */
+#define SLICE_BYTES (4 << 20)
+#define RECORD_BYTES (32 << 10)
+
+/* A file whose contents are being copied. */
+struct filling {
+	struct node *node;
+	int from, to;
+	uint64_t done, size;
+	struct timespec mtime;
+};
+
+struct import {
+	struct transfer transfer;
+	const struct actor *actor;
+	/* Where a tree is to go, and what it is called; NULL for a layer. */
+	char *destination, *source_name;
+	/* Once that is settled, a change's path follows `prefix` in the folder `top`. */
+	struct node *top;
+	char *prefix;
+	/* The folder that the last change was in. */
+	struct node *dir;
+	char *dir_path;
+	struct filling filling;
+	char *path; /* of the present change, from `top` */
+	char *failure;
+};
+
+/* A name in a folder, and what it stands for, if anything. */
+struct place {
+	struct node *dir, *node;
+	const char *name;
+};
+
+static void place_free(struct place *place)
+{
+	node_put(place->dir);
+	node_put(place->node);
+}
+#define autoplace __attribute__((cleanup(place_free)))
+
+static bool is_layer(const struct import *import)
+{
+	return !import->destination;
+}
+
+/* Unlike quota_check(), this never ends the sandbox. */
+static int check_room(uint64_t bytes)
+{
+	bytes += QUOTA_NODE_BYTES + QUOTA_NAME_BYTES;
+	if (!quota_fits(bytes))
+		overlay_reclaim();
+	return quota_fits(bytes) ? 0 : -EDQUOT;
+}
+
+/* A layer lies beneath --read-only too. */
+static int check_writable(const struct import *import, const struct node *dir, uint64_t bytes)
+{
+	if (dir->attr.nlink == 0)
+		return -ENOENT;
+	if (!dir->ops->create)
+		return -EACCES;
+	if (dir->mount->read_only && !is_layer(import))
+		return -EROFS;
+	return layer_owns(dir) ? check_room(bytes) : 0;
+}
+
+static int look_up(const struct import *import, struct node *dir, const char *name,
+		   struct node **out)
+{
+	return is_layer(import) ? dir->ops->lookup(dir, import->actor, name, out)
+				: node_lookup(dir, import->actor, name, out);
+}
+
+static int create(const struct import *import, struct node *dir, const char *name,
+		  struct node_spec spec, struct node **out)
+{
+	int err = check_writable(import, dir, 0);
+
+	if (!is_layer(import)) {
+		spec.uid = import->actor->cred->uid.fs;
+		spec.gid = import->actor->cred->gid.fs;
+	}
+	if (err == 0)
+		err = dir->ops->create(dir, name, &spec, out);
+	if (err == 0)
+		node_notify_one(dir, IN_CREATE, *out, name, 0);
+	return err;
+}
+
+/* So that a layer's bin/x lands where the image's /bin leads. */
+static int follow_image_link(const struct import *import, struct node *dir, const char *name,
+			     struct node **out)
+{
+	struct fs_context fs = { .root = import->top, .cwd = dir };
+	const struct actor actor = { .cred = import->actor->cred, .fs = &fs };
+	struct guest_path path;
+
+	guest_path_set(&path, name);
+	return vfs_lookup(&actor, &path, WALK_FOLLOW | WALK_DIRECTORY | WALK_NO_XDEV, out);
+}
+
+static int descend(const struct import *import, struct node **dir, const char *name, bool make)
+{
+	autonode struct node *next = NULL;
+	int err = look_up(import, *dir, name, &next);
+
+	if (err == -ENOENT && make) {
+		err = create(import, *dir, name, (struct node_spec){ .mode = S_IFDIR | 0755 },
+			     &next);
+	} else if (err == 0 && is_layer(import) && S_ISLNK(next->attr.mode) &&
+		   layer_is_backed(next)) {
+		node_put(take_ptr(&next));
+		err = follow_image_link(import, *dir, name, &next);
+	}
+	if (err < 0 || !S_ISDIR(next->attr.mode))
+		return err < 0 ? err : -ENOTDIR;
+	node_put(*dir);
+	*dir = take_ptr(&next);
+	return 0;
+}
+
+static void forget_folder(struct import *import)
+{
+	node_put(take_ptr(&import->dir));
+	free(take_ptr(&import->dir_path));
+}
+
+/* Sets `dir` to the folder that the first `length` bytes of `path` name. */
+static int find_folder(struct import *import, const char *path, size_t length, bool make)
+{
+	if (import->dir && strlen(import->dir_path) == length &&
+	    strncmp(import->dir_path, path, length) == 0)
+		return 0;
+
+	autonode struct node *dir = node_get(import->top);
+	autofree char *names = xasprintf("%.*s", (int)length, path);
+	for (char *rest = length ? names : NULL; rest;) {
+		int err = descend(import, &dir, strsep(&rest, "/"), make);
+
+		if (err < 0)
+			return err;
+	}
+	forget_folder(import);
+	import->dir = take_ptr(&dir);
+	import->dir_path = xasprintf("%.*s", (int)length, path);
+	return 0;
+}
+
+/* The top itself is in no folder. */
+static int find_place(struct import *import, const char *path, bool make, struct place *place)
+{
+	const char *slash = strrchr(path, '/');
+
+	place->name = slash ? slash + 1 : path;
+	if (!*path) {
+		place->node = node_get(import->top);
+		return 0;
+	}
+
+	int err = find_folder(import, path, slash ? (size_t)(slash - path) : 0, make);
+	if (err < 0)
+		return err;
+	place->dir = node_get(import->dir);
+	err = look_up(import, place->dir, place->name, &place->node);
+	return err == -ENOENT ? 0 : err;
+}
+
+static char *path_from_top(const struct import *import, const char *path)
+{
+	return *import->prefix ? xasprintf("%s%s%s", import->prefix, *path ? "/" : "", path)
+			       : xstrdup(path);
+}
+
+/* Frees the name for something new. A copy replaces no folder, and nothing by a folder. */
+static int vacate(struct import *import, struct place *place, bool for_folder)
+{
+	struct node *dir = place->dir, *node = place->node;
+	int err;
+
+	if (!node)
+		return 0;
+	if (!dir || (!is_layer(import) && (for_folder || S_ISDIR(node->attr.mode))))
+		return for_folder ? -ENOTDIR : -EISDIR;
+	if (is_layer(import))
+		err = layer_remove(dir, place->name, node);
+	else
+		err = node->mount == dir->mount ? dir->ops->remove(dir, place->name, node) : -EBUSY;
+	if (err < 0)
+		return err;
+	node_notify_one(dir, IN_DELETE, node, place->name, 0);
+	/* The last folder may have been reached through it. */
+	if (!S_ISREG(node->attr.mode))
+		forget_folder(import);
+	node_put(take_ptr(&place->node));
+	return 0;
+}
+
+static int set_mtime(const struct import *import, struct node *node, struct timespec mtime)
+{
+	return node->ops->change(node, import->actor, ATTR_ATIME | ATTR_MTIME,
+				 &(struct attr){ .atime = mtime, .mtime = mtime });
+}
+
+/* Only the namespaces that guests can use. */
+static void set_xattrs(struct node *node, struct reader xattrs)
+{
+	struct change_xattr xattr;
+
+	if (!layer_owns(node) || node->ops->load_xattrs(node, true) < 0)
+		return;
+	xattr_clear(node);
+	while (change_next_xattr(&xattrs, &xattr)) {
+		if (skip_prefix(xattr.name, "user.") || skip_prefix(xattr.name, "trusted.") ||
+		    skip_prefix(xattr.name, "security."))
+			xattr_add(node, xattr.name, xattr.value, xattr.size);
+	}
+}
+
+static int update_folder(const struct import *import, struct node *dir, const struct change *change)
+{
+	const struct attr attr = { .mode = change->mode, .uid = change->uid, .gid = change->gid };
+
+	if (!is_layer(import) || change->passage)
+		return 0;
+
+	int err = check_room(change->xattrs.left);
+	if (err == 0)
+		err = dir->ops->change(dir, import->actor, ATTR_MODE | ATTR_UID | ATTR_GID, &attr);
+	if (err < 0)
+		return err;
+	set_xattrs(dir, change->xattrs);
+	return set_mtime(import, dir, change->mtime);
+}
+
+static void stop_filling(struct filling *filling)
+{
+	node_put(take_ptr(&filling->node));
+	close_fd(&filling->from);
+	close_fd(&filling->to);
+}
+
+static int start_filling(struct import *import, struct node *node, struct record *record)
+{
+	const int to = node->ops->open(node, import->actor, O_WRONLY | O_TRUNC);
+
+	if (to >= 0)
+		import->filling = (struct filling){ .node = node_get(node),
+						    .from = take_fd(&record->fd),
+						    .to = to,
+						    .size = record->change.size,
+						    .mtime = record->change.mtime };
+	return MIN(to, 0);
+}
+
+/* Copies the next stretch of data, and finishes the file after the last. Returns the work done. */
+static ssize_t fill(struct import *import)
+{
+	struct filling *job = &import->filling;
+	const uint64_t length = change_find_data(job->from, &job->done, job->size);
+	ssize_t copied = 0;
+
+	if (length && lseek(job->to, (off_t)job->done, SEEK_SET) < 0)
+		return last_error();
+	if (length)
+		copied = check_long(sendfile(job->to, job->from, &(off_t){ (off_t)job->done },
+					     MIN(length, SLICE_BYTES)));
+	if (copied) {
+		job->done += (uint64_t)MAX(copied, 0);
+		return copied;
+	}
+
+	int err = check(ftruncate(job->to, (off_t)job->size));
+	if (err == 0)
+		err = set_mtime(import, job->node, job->mtime);
+	node_refresh(job->node);
+	node_notify(job->node, IN_MODIFY);
+	node_notify(job->node, IN_CLOSE_WRITE);
+	stop_filling(job);
+	return err;
+}
+
+static int set_contents(struct import *import, struct node *node, struct record *record,
+			const struct stat *st)
+{
+	int err = 0;
+
+	if (record->contents == CONTENTS_LENT || (record->fd >= 0 && !is_layer(import)))
+		return start_filling(import, node, record);
+	if (record->fd >= 0)
+		err = layer_adopt(node, take_fd(&record->fd), st, record->contents);
+	return err < 0 ? err : set_mtime(import, node, record->change.mtime);
+}
+
+static int put(struct import *import, struct place *place, struct record *record)
+{
+	const struct change *change = &record->change;
+	struct node *old = place->node;
+	struct stat st = { 0 };
+
+	if (old && S_ISDIR(old->attr.mode) && S_ISDIR(change->mode))
+		return update_folder(import, old, change);
+	if (!place->dir)
+		return -EISDIR;
+	if (record->fd >= 0 && (fstat(record->fd, &st) < 0 || !S_ISREG(st.st_mode)))
+		return -EBADF;
+	/* A file that is mounted by itself cannot be replaced, only rewritten. */
+	if (old && old->mount != place->dir->mount && S_ISREG(old->attr.mode) &&
+	    S_ISREG(change->mode) && old->ops->watch_host)
+		return start_filling(import, old, record);
+
+	const bool is_free = is_layer(import) && record->contents == CONTENTS_SHARED && st.st_nlink;
+	const uint64_t bytes = is_free ? 0 : (uint64_t)MIN(st.st_blocks * S_BLKSIZE, st.st_size);
+	const struct node_spec spec = {
+		.mode = S_ISLNK(change->mode) ? S_IFLNK | ACCESSPERMS : change->mode,
+		.uid = change->uid,
+		.gid = change->gid,
+		.rdev = change->rdev,
+		.target = S_ISLNK(change->mode) ? change->target : NULL,
+		.bare = true,
+	};
+	int err = check_writable(import, place->dir, bytes + change->xattrs.left);
+	if (err == 0)
+		err = vacate(import, place, S_ISDIR(change->mode));
+	if (err == 0)
+		err = create(import, place->dir, place->name, spec, &place->node);
+	if (err < 0)
+		return err;
+	set_xattrs(place->node, change->xattrs);
+	return set_contents(import, place->node, record, &st);
+}
+
+static int put_link(struct import *import, struct place *place, const struct change *change)
+{
+	autofree char *path = path_from_top(import, change->target);
+	autoplace struct place target = { 0 };
+	struct node *dir = place->dir;
+	int err = find_place(import, path, false, &target);
+
+	if (err < 0 || !target.node || S_ISDIR(target.node->attr.mode))
+		return -ENOLINK;
+	if (target.node == place->node)
+		return 0;
+	err = target.node->mount == dir->mount ? check_writable(import, dir, 0) : -EXDEV;
+	if (err == 0)
+		err = vacate(import, place, false);
+	if (err < 0)
+		return err;
+	/* It may have been below the name that it is to get. */
+	return target.node->attr.nlink ? dir->ops->link(dir, place->name, target.node) : -ENOLINK;
+}
+
+/* A whiteout concerns the image alone, wherever it stands among the layer's members. */
+static int remove_from_image(struct import *import, struct place *place)
+{
+	if (!place->node || !layer_is_backed(place->node) || mount_on(place->dir, place->name))
+		return 0;
+
+	int err = vacate(import, place, false);
+	if (err == -EBUSY)
+		layer_make_opaque(place->node);
+	return err == -EBUSY ? 0 : err;
+}
+
+static int make_opaque(struct import *import, const char *path)
+{
+	int err = find_folder(import, path, strlen(path), true);
+
+	if (err < 0)
+		return err;
+
+	autonode struct node *dir = node_get(import->dir);
+	const struct timespec mtime = dir->attr.mtime;
+	layer_make_opaque(dir);
+	return set_mtime(import, dir, mtime);
+}
+
+static int apply(struct import *import, struct record *record)
+{
+	const struct change *change = &record->change;
+	autoplace struct place place = { 0 };
+
+	/* A copy only adds. */
+	if (!is_layer(import) && change->kind >= CHANGE_REMOVE)
+		return 0;
+	if (change->kind == CHANGE_OPAQUE)
+		return make_opaque(import, import->path);
+
+	int err = find_place(import, import->path, change->kind != CHANGE_REMOVE, &place);
+	if (err < 0)
+		return change->kind == CHANGE_REMOVE && (err == -ENOENT || err == -ENOTDIR) ? 0
+											    : err;
+	if (!place.dir)
+		return put(import, &place, record);
+
+	node_refresh(place.dir);
+	const struct timespec before = place.dir->attr.mtime;
+	if (change->kind == CHANGE_PUT)
+		err = put(import, &place, record);
+	else if (change->kind == CHANGE_LINK)
+		err = put_link(import, &place, change);
+	else
+		err = remove_from_image(import, &place);
+	if (err < 0 || change->passage)
+		return err;
+	if (is_layer(import))
+		layer_set_base(place.dir, place.name, &change->base);
+
+	/* A folder keeps the time that it came with, whatever follows it. */
+	node_refresh(place.dir);
+	if ((is_layer(import) || place.dir != import->top) &&
+	    memcmp(&before, &place.dir->attr.mtime, sizeof(before)) != 0)
+		(void)set_mtime(import, place.dir, before);
+	return 0;
+}
+
+/* Settles where a tree goes, now that its first change tells whether it is a folder. */
+static int find_top(struct import *import, bool is_folder)
+{
+	autowalk struct walk walk = { 0 };
+	autonode struct node *node = NULL;
+	struct guest_path path;
+	bool missing_last = false;
+	int err = guest_path_set(&path, import->destination);
+
+	if (err == 0)
+		err = walk_to_parent(&walk, import->actor, &path, WALK_FOLLOW | WALK_NO_MAGICLINKS);
+	if (err == 0)
+		err = walk_finish(&walk, &node, &missing_last);
+	if (err < 0 && (!missing_last || (walk.trailing_slash && !is_folder)))
+		return err;
+
+	const bool goes_inside = node && S_ISDIR(node->attr.mode);
+	import->top = node_get(goes_inside ? node : walk.dir);
+	import->prefix = xstrdup(goes_inside ? import->source_name : walk.name);
+	return 0;
+}
+
+static int fail(struct import *import, int err)
+{
+	const char *cause = strerror(-err), *remedy = "check the path";
+	const char *shown = import->path ? import->path : import->destination;
+	autofree char *full = NULL;
+	char top[PATH_MAX];
+
+	if (import->path && node_path(import->top, import->actor->fs->root, top) > 0)
+		shown = full = xasprintf("%s/%s", streq(top, "/") ? "" : top, import->path);
+	if (err == -EDQUOT || err == -EFBIG) {
+		cause = "that is more than the sandbox may hold";
+		remedy = "raise --disk";
+	} else if (err == -ENOLINK) {
+		cause = "it is a hard link to a file that is not there";
+		remedy = "make the archive again";
+	} else if (err == -EBUSY) {
+		cause = "a mount is in the way";
+		remedy = "mount elsewhere";
+	} else if (err == -ENOTDIR && is_layer(import)) {
+		cause = "a file or a symlink stands where it needs a folder";
+		remedy = "make the archive again";
+	} else if (err == -EROFS) {
+		remedy = "choose a path that the sandbox may write";
+	}
+	import->failure =
+		xasprintf("cannot put '%.600s' in the sandbox: %s; %s", shown, cause, remedy);
+	return -EIO;
+}
+
+static int fail_transfer(struct import *import, int err)
+{
+	import->failure =
+		err == -EPIPE
+			? xstrdup("the files for the sandbox stopped coming before their end")
+			: xasprintf("the sandbox cannot take its files: %s; %s", strerror(-err),
+				    err == -EMFILE ? "raise ulimit -n"
+						   : "use the runsbx that started it");
+	return -EIO;
+}
+
+static int take(struct import *import, struct record *record)
+{
+	const struct change *change = &record->change;
+	int err = import->top ? 0 : find_top(import, *change->path || S_ISDIR(change->mode));
+
+	if (err == 0) {
+		free(import->path);
+		import->path = path_from_top(import, change->path);
+		err = apply(import, record);
+	}
+	close_fd(&record->fd);
+	return err;
+}
+
+int import_step(struct import *import)
+{
+	for (ssize_t left = SLICE_BYTES; left > 0; left -= RECORD_BYTES) {
+		struct record record;
+		ssize_t done;
+
+		if (import->filling.node) {
+			done = fill(import);
+		} else {
+			int err = transfer_next(&import->transfer, &record);
+
+			if (err < 0)
+				return err == -EAGAIN ? err : fail_transfer(import, err);
+			if (record.type == RECORD_END)
+				return 0;
+			/* A layer with something left out would pass for the whole. */
+			if (record.type != RECORD_CHANGE) {
+				import->failure = xstrdup(record.text);
+				return -EIO;
+			}
+			done = take(import, &record);
+		}
+		if (done < 0)
+			return fail(import, (int)done);
+		left -= done;
+	}
+	return -EINPROGRESS;
+}
+
+const char *import_failure(const struct import *import)
+{
+	return import->failure;
+}
+
+static struct import *import_new(int socket, const struct actor *actor)
+{
+	struct import *import = xcalloc(1, sizeof(*import));
+
+	import->transfer.socket = socket;
+	import->actor = actor;
+	import->filling.from = import->filling.to = -1;
+	return import;
+}
+
+struct import *import_layer(int socket, const struct actor *actor)
+{
+	struct import *import = import_new(socket, actor);
+
+	import->top = node_get(actor->fs->root);
+	import->prefix = xstrdup("");
+	return import;
+}
+
+struct import *import_tree(int socket, const struct actor *actor, const char *path,
+			   const char *name)
+{
+	struct import *import = import_new(socket, actor);
+
+	import->destination = xstrdup(path);
+	import->source_name = xstrdup(name);
+	return import;
+}
+
+void import_free(struct import *import)
+{
+	stop_filling(&import->filling);
+	forget_folder(import);
+	transfer_free(&import->transfer);
+	node_put(import->top);
+	free(import->destination);
+	free(import->source_name);
+	free(import->prefix);
+	free(import->path);
+	free(import->failure);
+	free(import);
+}

@@ -1,0 +1,50 @@
+/* The overlay seen as a layer of changes over its image: what fs/export.c and fs/import.c need. */
+#pragma once
+
+#include "fs/node.h"
+#include "fs/transfer.h"
+
+/* Whether the node is the overlay's, or another memory file system's. All below takes only those.
+ */
+bool layer_owns(const struct node *node);
+
+/* Whether using the node may take a call to the host. */
+bool layer_is_backed(const struct node *node);
+
+/* How a name differs from the image's. */
+struct layer_name {
+	struct node *node; /* without a reference; NULL if the name was removed */
+	bool changed;
+	/* A folder that is the image's folder of this path, so that only its changes count. */
+	bool merged;
+	/* A folder that stands in place of the image's. */
+	bool opaque;
+	struct change_base base;
+};
+
+struct layer_name layer_inspect_root(struct node *root);
+
+/* Adds those names of a merged folder that may hold a change, each with its NUL. */
+void layer_list(struct node *dir, struct buf *names);
+
+/* For a name in a merged folder, beneath any mount. Returns false if it holds no change. */
+bool layer_inspect(struct node *dir, const char *name, struct layer_name *out);
+
+/*
+ * Returns a read-only descriptor of a regular file, and what its receiver may do with it. With
+ * `share`, contents that no guest has open or mapped become read-only here too, until the next open
+ * for writing copies them.
+ */
+int layer_open(struct node *file, bool share, enum contents_kind *kind);
+
+/* Gives a file that was made `bare` the shared or given contents `fd`, which this takes over. */
+int layer_adopt(struct node *file, int fd, const struct stat *st, enum contents_kind kind);
+
+/* Removes a name and all below it, without listing the host's folders. A mount makes it -EBUSY. */
+int layer_remove(struct node *dir, const char *name, struct node *node);
+
+/* Takes the image's files from a folder, and leaves those that were put there. */
+void layer_make_opaque(struct node *dir);
+
+/* Has a name keep the base that it had in the sandbox that changed it. */
+void layer_set_base(struct node *dir, const char *name, const struct change_base *base);
