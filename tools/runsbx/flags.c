@@ -199,6 +199,7 @@ static int set_platform(struct options *options, const char *value)
 
 #define A_TIME "a time above zero, such as 90, 500ms, 1.5s, 10m or 2h"
 #define A_SIZE "a size above zero, such as 4096, 512M or 1.5G"
+#define A_HOST "a name, *.name, an address or a CIDR block, and :PORT for just one port"
 #define A_COUNT "a whole number above zero"
 
 #define SETS(member) .field = offsetof(struct options, member)
@@ -331,6 +332,60 @@ const struct flag flags[] = {
 		.help = "type=bind,source=S,destination=D[,readonly]",
 		.expects = "type=bind,source=S,destination=D[,readonly]",
 		.set = add_mount,
+	},
+	{
+		.heading = "Network",
+		.name = "allow-net",
+		.value = "HOST",
+		.help = "allow a name, *.name, address or CIDR, with [:PORT]",
+		.expects = A_HOST,
+		.set = add_allowed_net,
+	},
+	{
+		.name = "deny-net",
+		.value = "HOST",
+		.help = "refuse it, whatever else allows it",
+		.expects = A_HOST,
+		.set = add_denied_net,
+	},
+	{
+		.name = "allow-egress",
+		.help = "allow TCP to every public address",
+		SETS(net.allow_egress),
+	},
+	{
+		.name = "ask-net",
+		.help = "ask about each connection that no rule covers",
+		SETS(net.ask),
+	},
+	{
+		.name = "ask-timeout",
+		.value = "TIME",
+		.help = "take no answer within TIME for a no (default: 60)",
+		.expects = A_TIME,
+		.set = set_ask_timeout,
+	},
+	{
+		.name = "add-host",
+		.value = "N=ADDR",
+		.help = "resolve the name N to ADDR, even a private one",
+		.expects = "NAME=ADDRESS",
+		.set = add_pinned_host,
+	},
+	{
+		.name = "dns",
+		.value = "ADDR[:PORT]",
+		.help = "resolve allowed names there (default: as the host)",
+		.expects = "an address, such as 192.0.2.1 or [::1]:5353",
+		.set = add_name_server,
+	},
+	{
+		.name = "publish",
+		.letter = 'p',
+		.value = "SPEC",
+		.help = "[ADDR:]HOSTPORT:PORT leads to PORT in the sandbox",
+		.expects = "[ADDR:]HOSTPORT:PORT, with TCP ports from 1 to 65535",
+		.set = add_publication,
 	},
 	{
 		.heading = "Limits",

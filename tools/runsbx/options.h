@@ -5,6 +5,7 @@
 #pragma once
 
 #include "sentry/control.h"
+#include "tools/runsbx/net_flags.h"
 #include "tools/runsbx/strlist.h"
 
 #define MAX_FLAGS 128
@@ -14,6 +15,7 @@
 /* Zeroed, it holds the defaults. Plain strings point into the words that were parsed. */
 struct options {
 	struct sandbox_config config;
+	struct net_options net;
 	struct strlist env, env_files;
 	struct strlist hidden, shown, mounts, shares;
 	const char *workdir, *user, *report, *cgroup;

@@ -1,0 +1,84 @@
+#include "net/relay/passage.h"
+
+#include "net/relay/relay.h"
+
+static size_t count, most;
+
+void passages_set_limit(size_t limit)
+{
+	most = limit;
+}
+
+size_t passage_count(void)
+{
+	return count;
+}
+
+struct passage *passage_new(void)
+{
+	if (count >= most)
+		return NULL;
+
+	struct passage *passage = xcalloc(1, sizeof(*passage));
+
+	passage->guest = passage->server = -1;
+	count++;
+	return passage;
+}
+
+void passage_unmark(struct passage *passage)
+{
+	char marker;
+
+	if (passage->marked)
+		(void)recv(passage->guest, &marker, 1, MSG_DONTWAIT);
+	passage->marked = false;
+}
+
+static void release(struct passage *passage)
+{
+	close_fd(&passage->guest);
+	close_fd(&passage->server);
+	free(passage);
+	count--;
+}
+
+void passage_close(struct passage *passage)
+{
+	passage_unmark(passage);
+	release(passage);
+}
+
+void passage_reset(struct passage *passage)
+{
+	const struct linger at_once = { .l_onoff = 1 };
+
+	if (passage->server >= 0)
+		(void)setsockopt(passage->server, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+	release(passage);
+}
+
+static bool may_name(const struct passage *passage, const struct destination *named)
+{
+	if (policy_decide(&relay.policy, named, false).ground == GROUND_DENY_RULE)
+		return false;
+	return !passage->bound || pattern_matches(&passage->site, named);
+}
+
+bool passage_admits(const struct passage *passage, const char *host, size_t length)
+{
+	autofree char *text = xasprintf("%.*s", (int)length, host);
+	struct destination named;
+
+	if (!passage->checked)
+		return true;
+	if (strlen(text) != length || destination_parse(text, &named) < 0) {
+		relay_report_denial(&passage->to);
+		return false;
+	}
+	named.at.port = passage->to.at.port;
+	if (may_name(passage, &named))
+		return true;
+	relay_report_denial(&named);
+	return false;
+}
