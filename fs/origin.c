@@ -75,6 +75,12 @@ static void close_folder(struct origin *dir)
 	close_fd(&dir->fd);
 }
 
+void origin_close_folders(void)
+{
+	list_for_each(dir, &open_folders, struct origin, open_link)
+		close_folder(dir);
+}
+
 void origin_put(struct origin *origin)
 {
 	while (origin && --origin->refs == 0) {

@@ -21,6 +21,9 @@ int origin_new_root(int fd, const struct veil *veil, struct origin **out, struct
  */
 void origin_expect_swaps(void);
 
+/* Closes the folders that are kept open, since the host may have put others in their place. */
+void origin_close_folders(void);
+
 bool origin_hides(struct origin *dir, const char *name);
 
 /*

@@ -22,3 +22,6 @@ void overlay_measure(void);
 
 /* The same, and also frees the unlinked files that guests have closed. */
 void overlay_reclaim(void);
+
+/* From now on, guests see what the host has changed so far, except where they have changed it. */
+void overlay_expire(void);

@@ -1,6 +1,7 @@
 #include "platform/notify.h"
 
 #include "platform/trap_internal.h"
+#include "platform/zygote.h"
 
 #include <limits.h>
 #include <linux/seccomp.h>
@@ -101,6 +102,11 @@ static void on_notification(struct watch *watch, uint32_t events)
 	struct tracee *tracee = tracee_find((pid_t)request.pid);
 	struct syscall call = { .nr = request.data.nr };
 
+	if (!tracee && zygote_owns((pid_t)request.pid)) {
+		respond((struct seccomp_notif_resp){ .id = request.id,
+						     .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE });
+		return;
+	}
 	if (!tracee) {
 		respond((struct seccomp_notif_resp){ .id = request.id, .error = -ENOSYS });
 		return;

@@ -27,7 +27,7 @@
 
 /* Shared with the child, until its exec. */
 struct progress {
-	_Atomic int traced;
+	_Atomic int traced, staying;
 	enum spawn_step step;
 	int error, listener;
 };
@@ -76,7 +76,7 @@ static int install_filter(const struct spawn_request *request)
 		syscall(__NR_seccomp, SECCOMP_SET_MODE_FILTER, flags, &request->filter));
 }
 
-static bool is_wanted(const struct spawn_request *request, int number)
+bool spawn_uses_number(const struct spawn_request *request, int number)
 {
 	for (size_t i = 0; i < request->fd_count; i++) {
 		if (request->fds[i].number == number)
@@ -88,7 +88,7 @@ static bool is_wanted(const struct spawn_request *request, int number)
 /* A copy of `fd` at a number that none of the guest's descriptors will take. */
 static int move_aside(const struct spawn_request *request, int fd)
 {
-	while (fd >= 0 && is_wanted(request, fd))
+	while (fd >= 0 && spawn_uses_number(request, fd))
 		fd = check(fcntl(fd, F_DUPFD_CLOEXEC, fd + 1));
 	return fd;
 }
@@ -107,6 +107,36 @@ static int arrange_fds(const struct spawn_request *request, int *stub)
 			return last_error();
 	}
 	return check(setrlimit(RLIMIT_NOFILE, &request->open_files));
+}
+
+static int exec_stub(const struct spawn_request *request, int stub)
+{
+	syscall(__NR_execveat, stub, "", request->argv, request->envp, AT_EMPTY_PATH);
+	return last_error();
+}
+
+int spawn_exec(const struct spawn_request *request, int stub, enum spawn_step *step)
+{
+	*step = SPAWN_SESSION;
+
+	int err = start_session(request);
+	if (err < 0)
+		return err;
+	*step = SPAWN_DESCRIPTORS;
+	err = arrange_fds(request, &stub);
+	if (err < 0)
+		return err;
+	*step = SPAWN_EXEC;
+	return exec_stub(request, stub);
+}
+
+static int stay(const struct spawn_request *request, struct progress *progress, int stub)
+{
+	progress->staying = 1;
+	/* An exec stops on every platform, and this one then fails. */
+	syscall(__NR_execve, NULL, NULL, NULL);
+	request->stay(stub);
+	return -EPIPE;
 }
 
 /* Once the filter is in place, this may make no call that notifies: nobody listens yet. */
@@ -140,8 +170,7 @@ static int become_guest(const struct spawn_request *request, struct progress *pr
 	if (err < 0)
 		return err;
 	progress->step = SPAWN_EXEC;
-	syscall(__NR_execveat, stub, "", request->argv, request->envp, AT_EMPTY_PATH);
-	return last_error();
+	return request->stay ? stay(request, progress, stub) : exec_stub(request, stub);
 }
 
 static void discard(pid_t pid)
@@ -171,7 +200,8 @@ static int follow_to_exec(pid_t pid, struct progress *progress)
 	while (waitpid(pid, &status, __WALL) == pid && WIFSTOPPED(status)) {
 		int event = status >> 16;
 
-		if (event == PTRACE_EVENT_EXEC)
+		if (event == PTRACE_EVENT_EXEC ||
+		    (event == PTRACE_EVENT_SECCOMP && progress->staying))
 			return 0;
 		ptrace(PTRACE_CONT, pid, NULL, event ? 0L : (long)WSTOPSIG(status));
 	}

@@ -22,6 +22,8 @@ struct spawn_request {
 	struct rlimit open_files;
 	struct sock_fprog filter;
 	bool wants_listener;
+	/* If set, the new process runs this, with a descriptor of the stub, in place of an exec. */
+	void (*stay)(int stub);
 };
 
 enum spawn_step {
@@ -43,3 +45,9 @@ struct spawn_result {
 
 /* Returns once the guest is stopped at its exec. After a failure, no process is left. */
 int spawn_guest(const struct spawn_request *request, struct spawn_result *result);
+
+bool spawn_uses_number(const struct spawn_request *request, int number);
+
+/* Makes a process that is confined and filtered already the guest. Returns only if `*step` fails.
+ */
+int spawn_exec(const struct spawn_request *request, int stub, enum spawn_step *step);

@@ -1,6 +1,7 @@
 /* Tracees and their ptrace stops: birth, exec, job control and death. */
 #include "platform/stub.h"
 #include "platform/trap_internal.h"
+#include "platform/zygote.h"
 
 #include <signal.h>
 #include <sys/ptrace.h>
@@ -27,6 +28,8 @@ const struct trap_hooks *trap_hooks;
 
 static struct hash_table by_tid;
 static struct list tracees, early_stops;
+static bool paused, over;
+static struct rusage last_usage;
 
 static uint64_t tid_hash(pid_t tid)
 {
@@ -119,6 +122,8 @@ static void kill_unclaimed(struct timer *timer)
 {
 	int64_t now = monotonic_ns();
 
+	if (paused)
+		return;
 	list_for_each(stop, &early_stops, struct early_stop, link) {
 		if (now - stop->seen_at < UNCLAIMED_PERIOD_NS || may_be_claimed(stop))
 			break;
@@ -128,9 +133,10 @@ static void kill_unclaimed(struct timer *timer)
 		timer_start(timer, now + UNCLAIMED_PERIOD_NS);
 }
 
+static struct timer unclaimed = { .fire = kill_unclaimed };
+
 static void on_stranger(pid_t tid, int status)
 {
-	static struct timer unclaimed = { .fire = kill_unclaimed };
 	int earlier;
 
 	take_early_stop(tid, &earlier);
@@ -336,29 +342,38 @@ void trap_before_reaping(void (*hook)(struct tracee *tracee))
 
 static pid_t next_report(int *status)
 {
+	/* It costs a little at every stop, and only commands that enter a sandbox need it. */
+	struct rusage *usage = zygote_is_used() ? &last_usage : NULL;
 	siginfo_t info = { 0 };
 
 	if (!before_reaping)
-		return waitpid(-1, status, WNOHANG | __WALL);
+		return wait4(-1, status, WNOHANG | __WALL, usage);
 	if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 || !info.si_pid)
 		return 0;
 
 	struct tracee *tracee = tracee_find(info.si_pid);
 	if (tracee && info.si_code != CLD_TRAPPED)
 		before_reaping(tracee);
-	return waitpid(info.si_pid, status, WNOHANG | __WALL);
+	return wait4(info.si_pid, status, WNOHANG | __WALL, usage);
+}
+
+const struct rusage *trap_last_usage(void)
+{
+	return &last_usage;
 }
 
 static void collect_stops(struct timer *again)
 {
 	for (int i = 0; i < STOPS_PER_TURN; i++) {
 		int status;
-		pid_t tid = next_report(&status);
+		pid_t tid = paused ? 0 : next_report(&status);
 
 		if (tid <= 0)
 			return;
 		struct tracee *tracee = tracee_find(tid);
-		if (!tracee)
+		if (!tracee && zygote_owns(tid))
+			zygote_report(tid, status);
+		else if (!tracee)
 			on_stranger(tid, status);
 		else if (WIFSTOPPED(status))
 			on_stop(tracee, status);
@@ -368,13 +383,44 @@ static void collect_stops(struct timer *again)
 	timer_start(again, 0);
 }
 
+static struct timer collector = { .fire = collect_stops };
+
 static void on_sigchld(struct watch *watch, uint32_t events)
 {
-	static struct timer again = { .fire = collect_stops };
 	struct signalfd_siginfo info;
 
 	if (read(watch->fd, &info, sizeof(info)) > 0)
-		collect_stops(&again);
+		collect_stops(&collector);
+}
+
+/*
+ * A thread stays in a stop that nobody collects. One that is not running is on its way to a stop
+ * already, or waits in a substitute, which ends in one.
+ */
+void trap_pause(bool pause)
+{
+	if (pause == paused)
+		return;
+	paused = pause;
+	if (!pause) {
+		timer_start(&collector, 0);
+		timer_start(&unclaimed, monotonic_ns() + UNCLAIMED_PERIOD_NS);
+		return;
+	}
+	list_for_each(tracee, &tracees, struct tracee, sibling) {
+		if (tracee->state == TRACEE_RUNNING)
+			tracee_interrupt(tracee);
+	}
+}
+
+bool trap_is_paused(void)
+{
+	return paused;
+}
+
+bool trap_is_over(void)
+{
+	return over;
 }
 
 int trap_init(const struct trap_hooks *hooks)
@@ -397,6 +443,8 @@ void trap_kill_all(void)
 {
 	int status;
 
+	over = true;
+	zygote_kill();
 	list_for_each(tracee, &tracees, struct tracee, sibling)
 		kill_and_resume(tracee->tid);
 	list_for_each(stop, &early_stops, struct early_stop, link)

@@ -14,6 +14,8 @@
 #include "platform/wait.h"
 #include "platform/x86_64/arch.h"
 
+#include <sys/resource.h>
+
 /* Never seen by a guest: an action has been recorded, and decides the result. */
 #define EDEFERRED 601
 
@@ -120,6 +122,16 @@ void trap_before_reaping(void (*hook)(struct tracee *tracee));
 
 /* Kills every guest process, and returns once they are all gone. */
 void trap_kill_all(void);
+
+/* Whether that has been done. The ids of guests then mean nothing. */
+bool trap_is_over(void);
+
+/* Holds every guest where it is, unseen by any of them, or lets them go on. */
+void trap_pause(bool pause);
+bool trap_is_paused(void);
+
+/* In the `exited` hook, where there is a zygote: what the process and its children have used. */
+const struct rusage *trap_last_usage(void);
 
 /*
  * Call before the first effect of a call that must not happen twice. Fails, and the handler with

@@ -1,12 +1,10 @@
 #include "sentry/command.h"
 
-#include "sentry/sandbox.h"
-
 #include <paths.h>
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-static size_t count_of(const char **words)
+size_t command_count_words(const char *const *words)
 {
 	size_t count = 0;
 
@@ -22,10 +20,10 @@ static const char **find_variable(const char **envp, const char *prefix)
 	return envp;
 }
 
-static void build_environment(struct command *command, const struct command_spec *spec,
-			      const struct account *user)
+void command_build_environment(struct command *command, const struct command_spec *spec,
+			       const struct account *user)
 {
-	size_t count = count_of(spec->envp);
+	size_t count = command_count_words(spec->envp);
 
 	command->envp = xcalloc(count + 3, sizeof(char *));
 	memcpy(command->envp, spec->envp, count * sizeof(char *));
@@ -99,42 +97,64 @@ static bool is_text(const struct actor *actor, const char *text)
 	return length >= 0 && !memchr(head, '\0', (size_t)length);
 }
 
-static _Noreturn void refuse(const char *name, bool found, int err)
+static int refuse(const char *name, bool found, int err, struct refusal *refusal)
 {
 	if (!found && (err == -ENOENT || err == -ENOTDIR))
-		sandbox_fail(EXIT_NOT_FOUND, "%s: command not found; check the name%s", name,
-			     strchr(name, '/') ? "" : " and PATH");
+		return refusal_set(refusal, EXIT_NOT_FOUND,
+				   "%s: command not found; check the name%s", name,
+				   strchr(name, '/') ? "" : " and PATH");
 	if (err == -ENOENT)
-		sandbox_fail(EXIT_NOT_FOUND,
-			     "%s: its interpreter was not found; install it, or check the #! line "
-			     "(a Windows line ending spoils it)",
-			     name);
-	sandbox_fail(EXIT_CANNOT_RUN, "%s: %s; name an executable x86-64 program or script", name,
-		     strerror(-err));
+		return refusal_set(
+			refusal, EXIT_NOT_FOUND,
+			"%s: its interpreter was not found; install it, or check the #! line "
+			"(a Windows line ending spoils it)",
+			name);
+	return refusal_set(refusal, EXIT_CANNOT_RUN,
+			   "%s: %s; name an executable x86-64 program or script", name,
+			   strerror(-err));
 }
 
-struct command command_resolve(const struct actor *actor, const struct command_spec *spec,
-			       const struct account *user)
+int command_enter(const struct actor *actor, const char *workdir, struct refusal *refusal)
 {
-	struct command command = { 0 };
-	size_t count = count_of(spec->argv);
+	autonode struct node *dir = NULL;
+	struct guest_path path;
+	int err = guest_path_set(&path, workdir);
 
-	build_environment(&command, spec, user);
-	int err = search(actor, &command, spec->argv[0]);
-	bool by_shell = err == -ENOEXEC && command.script && is_text(actor, command.script);
+	if (err == 0)
+		err = vfs_lookup(actor, &path, WALK_FOLLOW | WALK_DIRECTORY, &dir);
+	if (err == 0)
+		err = node_permission(dir, actor->cred, X_OK);
+	if (err < 0)
+		return refusal_set(
+			refusal, EXIT_RUNSBX_FAILED,
+			"cannot enter '%s': %s; give -w a folder that the sandbox can see", workdir,
+			strerror(-err));
+	node_put(actor->fs->cwd);
+	actor->fs->cwd = take_ptr(&dir);
+	return 0;
+}
+
+int command_resolve(const struct actor *actor, const struct command_spec *spec,
+		    const struct account *user, struct command *command, struct refusal *refusal)
+{
+	size_t count = command_count_words(spec->argv);
+
+	command_build_environment(command, spec, user);
+	int err = search(actor, command, spec->argv[0]);
+	bool by_shell = err == -ENOEXEC && command->script && is_text(actor, command->script);
 
 	if (by_shell)
-		err = prepare(actor, _PATH_BSHELL, &command.exec);
+		err = prepare(actor, _PATH_BSHELL, &command->exec);
 	if (err < 0)
-		refuse(spec->argv[0], command.script, err);
+		return refuse(spec->argv[0], command->script, err, refusal);
 
-	command.argv = xcalloc(count + 2, sizeof(char *));
-	memcpy(command.argv + by_shell, spec->argv, count * sizeof(char *));
+	command->argv = xcalloc(count + 2, sizeof(char *));
+	memcpy(command->argv + by_shell, spec->argv, count * sizeof(char *));
 	if (by_shell) {
-		command.argv[0] = _PATH_BSHELL;
-		command.argv[1] = command.script;
+		command->argv[0] = _PATH_BSHELL;
+		command->argv[1] = command->script;
 	}
-	return command;
+	return 0;
 }
 
 void command_free(struct command *command)
@@ -145,4 +165,5 @@ void command_free(struct command *command)
 	free(command->script);
 	free(command->home_variable);
 	free(command->user_variable);
+	*command = (struct command){ 0 };
 }

@@ -3,6 +3,7 @@
 
 #include "sentry/control.h"
 #include "sentry/exec.h"
+#include "sentry/sandbox.h"
 #include "sentry/user.h"
 
 struct command {
@@ -12,7 +13,18 @@ struct command {
 	char *script, *home_variable, *user_variable;
 };
 
-/* Ends the sandbox with status 126 or 127 on failure. */
-struct command command_resolve(const struct actor *actor, const struct command_spec *spec,
+/* Makes `workdir` the actor's working folder. */
+int command_enter(const struct actor *actor, const char *workdir, struct refusal *refusal);
+
+/* Refuses with status 126 or 127. Zero `command` first, and free it whatever the result. */
+int command_resolve(const struct actor *actor, const struct command_spec *spec,
+		    const struct account *user, struct command *command, struct refusal *refusal);
+
+/* The part of that which sets `envp`. */
+void command_build_environment(struct command *command, const struct command_spec *spec,
 			       const struct account *user);
+
+/* Leaves it zeroed. */
 void command_free(struct command *command);
+
+size_t command_count_words(const char *const *words);

@@ -311,10 +311,10 @@ static void put_strings(struct buf *payload, const char *const *strings)
 		buf_put_string(payload, strings[i]);
 }
 
-static const char **read_strings(struct reader *reader, uint32_t least)
+static const char **read_strings(struct reader *reader)
 {
 	/* A string takes a byte or more, so the payload bounds the allocation. */
-	uint32_t count = read_in_range(reader, least, MIN(reader->left, CONTROL_MAX_PAYLOAD));
+	uint32_t count = read_in_range(reader, 0, MIN(reader->left, CONTROL_MAX_PAYLOAD));
 	const char **strings = xcalloc((size_t)count + 1, sizeof(*strings));
 
 	for (uint32_t i = 0; i < count; i++)
@@ -367,8 +367,8 @@ int control_decode_command(const struct buf *payload, struct command_spec *spec)
 	struct reader reader = read_payload(payload);
 
 	*spec = (struct command_spec){ 0 };
-	spec->argv = read_strings(&reader, 1);
-	spec->envp = read_strings(&reader, 0);
+	spec->argv = read_strings(&reader);
+	spec->envp = read_strings(&reader);
 	spec->workdir = reader_string(&reader);
 	spec->workdir_optional = read_bool(&reader);
 	spec->user = reader_string(&reader);

@@ -50,7 +50,9 @@ enum control_type {
 	CONTROL_RESUME,  /* answered by DONE */
 	CONTROL_STATUS,  /* answered by STATUS: struct sandbox_status, then the command's words */
 	CONTROL_WAIT,    /* answered by ENDED */
-	CONTROL_DELETE,  /* u32 force; answered by DONE with u32 "was running", then by ENDED */
+	CONTROL_ALLOWANCE, /* u64, before the command of an EXEC starts: the sandbox's --max-output
+			    */
+	CONTROL_DELETE,    /* u32 force; answered by DONE with u32 "was running", then by ENDED */
 
 	CONTROL_TYPE_LIMIT,
 };
@@ -109,7 +111,11 @@ struct verdict {
 };
 
 struct command_spec {
-	/* Both end with NULL. argv[0] is looked for on envp's PATH, inside the sandbox. */
+	/*
+	 * Both end with NULL. argv[0] is looked for on envp's PATH, inside the sandbox; a named one
+	 * may start without. With CONTROL_EXEC, `envp` is sorted and adds to the sandbox's, and an
+	 * empty `workdir` or `user` means the sandbox's.
+	 */
 	const char **argv, **envp;
 	const char *workdir;
 	/* If the guest cannot enter `workdir`, start in / rather than fail. */

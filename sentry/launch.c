@@ -5,9 +5,10 @@
 #include "platform/channel.h"
 #include "platform/notify.h"
 #include "platform/spawn.h"
-#include "sentry/command.h"
+#include "platform/zygote.h"
 #include "sentry/confine.h"
 #include "sentry/filter.h"
+#include "sentry/jobs.h"
 #include "sentry/limits.h"
 #include "sentry/mounts.h"
 #include "sentry/rootfs.h"
@@ -43,27 +44,7 @@ static struct node *build_and_confine(int image_fd, const struct sandbox_config 
 	return tree.root;
 }
 
-static void enter_workdir(const struct actor *actor, const struct command_spec *spec)
-{
-	autonode struct node *dir = NULL;
-	struct guest_path path;
-	int err = guest_path_set(&path, spec->workdir);
-
-	if (err == 0)
-		err = vfs_lookup(actor, &path, WALK_FOLLOW | WALK_DIRECTORY, &dir);
-	if (err == 0)
-		err = node_permission(dir, actor->cred, X_OK);
-	if (err < 0 && !spec->workdir_optional)
-		sandbox_fail(EXIT_RUNSBX_FAILED,
-			     "cannot enter '%s': %s; give -w a folder that the sandbox can see",
-			     spec->workdir, strerror(-err));
-	if (err < 0)
-		return;
-	node_put(actor->fs->cwd);
-	actor->fs->cwd = take_ptr(&dir);
-}
-
-static _Noreturn void spawn_failed(enum spawn_step step, int err)
+int launch_explain(enum spawn_step step, int err, struct refusal *refusal)
 {
 	static const struct {
 		const char *what, *remedy;
@@ -86,28 +67,35 @@ static _Noreturn void spawn_failed(enum spawn_step step, int err)
 							      "65536 or less" },
 	};
 
-	if (step == SPAWN_EXEC && err == -E2BIG)
-		sandbox_fail(
-			EXIT_CANNOT_RUN,
+	if (err == -E2BIG)
+		return refusal_set(
+			refusal, EXIT_CANNOT_RUN,
 			"the arguments and environment are too long; pass less, or use a file");
-	sandbox_fail(EXIT_RUNSBX_FAILED, "%s (%s); %s", by_step[step].what, strerror(-err),
-		     by_step[step].remedy);
+	if (step == SPAWN_FORK && err == -ESRCH)
+		return refusal_set(refusal, EXIT_RUNSBX_FAILED,
+				   "the process that starts the sandbox's commands was killed; "
+				   "save its files with runsbx tar, and run a new one");
+	if (step == SPAWN_FORK && err == -EBUSY)
+		return refusal_set(refusal, EXIT_RUNSBX_FAILED,
+				   "descriptor %d is the sandbox's own; give --pass-fd another",
+				   channel_guest_fd());
+	return refusal_set(refusal, EXIT_RUNSBX_FAILED, "%s (%s); %s", by_step[step].what,
+			   strerror(-err), by_step[step].remedy);
 }
 
-static bool is_taken(const struct spawn_request *request, int number)
+static _Noreturn void spawn_failed(enum spawn_step step, int err)
 {
-	for (size_t i = 0; i < request->fd_count; i++) {
-		if (request->fds[i].number == number)
-			return true;
-	}
-	return false;
+	struct refusal refusal;
+
+	launch_explain(step, err, &refusal);
+	sandbox_refuse(&refusal);
 }
 
 static void use_ptrace_platform(struct spawn_request *request)
 {
 	int number = (int)MIN(request->open_files.rlim_max - 1, PREFERRED_CHANNEL_FD);
 
-	while (is_taken(request, number))
+	while (spawn_uses_number(request, number))
 		number--;
 	int channel = channel_open(number);
 	if (channel < 0)
@@ -156,9 +144,14 @@ static pid_t spawn_as_oom_victim(struct spawn_request *request, enum platform_ki
 	return pid;
 }
 
-static void pass_descriptors(struct spawn_request *request, const struct command_spec *spec,
-			     const int *fds)
+int launch_describe(struct spawn_request *request, const struct command_spec *spec, const int *fds,
+		    const struct command *command, const struct cred *owner,
+		    struct refusal *refusal)
 {
+	request->argv = command->argv;
+	request->envp = command->envp;
+	request->ignored_signals = spec->ignored_signals;
+	request->blocked_signals = spec->blocked_signals;
 	request->terminal = -1;
 	for (uint32_t i = 0; i < spec->fd_count; i++) {
 		request->fds[request->fd_count++] =
@@ -166,16 +159,70 @@ static void pass_descriptors(struct spawn_request *request, const struct command
 		if (spec->fd_numbers[i] == spec->terminal_fd)
 			request->terminal = fds[i];
 	}
+
+	int err = request->terminal < 0 ? 0 : pty_adopt(request->terminal, owner);
+	if (err == -ENOSPC)
+		return refusal_set(refusal, EXIT_RUNSBX_FAILED,
+				   "the sandbox has %d terminals already; close some, or redirect "
+				   "the standard streams",
+				   PTY_MAX);
+	if (err < 0)
+		return refusal_set(refusal, EXIT_RUNSBX_FAILED,
+				   "the command's terminal is not a pty; mount devpts on /dev/pts");
+	return 0;
 }
 
-struct process *launch(const struct sandbox_config *config, const struct command_spec *spec,
-		       const int *fds)
+/* What the two ways to go on from a built sandbox share. */
+struct opening {
+	const struct command_spec *spec;
+	const int *fds;
+	enum platform_kind platform;
+	struct rlimit open_files;
+	int oom_score;
+};
+
+static void spawn_command(const struct opening *opening, const struct actor *actor,
+			  const struct account *user)
 {
-	struct spawn_request request = {
-		.open_files = raise_descriptor_limit(),
-		.ignored_signals = spec->ignored_signals,
-		.blocked_signals = spec->blocked_signals,
-	};
+	struct spawn_request request = { .open_files = opening->open_files };
+	struct command command = { 0 };
+	struct refusal refusal;
+
+	if (command_resolve(actor, opening->spec, user, &command, &refusal) < 0 ||
+	    launch_describe(&request, opening->spec, opening->fds, &command, actor->cred,
+			    &refusal) < 0)
+		sandbox_refuse(&refusal);
+
+	pid_t pid = spawn_as_oom_victim(&request, opening->platform, opening->oom_score);
+	struct task *task = task_create_first(pid, actor->cred, actor->fs);
+	task->exec = take_ptr(&command.exec);
+	exec_commit(task);
+	jobs_adopt_first(task);
+	tracee_start(&task->tracee);
+	/* The guest starts meanwhile, but none of its calls is served before this. */
+	confine_calls();
+	command_free(&command);
+}
+
+static void spawn_zygote(const struct opening *opening, const struct actor *actor,
+			 const struct account *user)
+{
+	const rlim_t most = opening->open_files.rlim_max;
+	struct spawn_request request = { .open_files = { most, most } };
+	int err = zygote_prepare(&request);
+
+	if (err == 0)
+		err = zygote_start(
+			spawn_as_oom_victim(&request, opening->platform, opening->oom_score));
+	if (err < 0)
+		spawn_failed(SPAWN_FORK, err);
+	confine_calls();
+	jobs_open(actor, user, opening->spec, opening->fds, opening->open_files);
+}
+
+void launch(const struct sandbox_config *config, const struct command_spec *spec, const int *fds)
+{
+	const struct rlimit open_files = raise_descriptor_limit();
 	int image_fd = rootfs_open(&config->rootfs);
 	struct account user = user_resolve(image_fd, spec);
 
@@ -187,25 +234,14 @@ struct process *launch(const struct sandbox_config *config, const struct command
 	const struct actor actor = { .cred = user.cred,
 				     .fs = fs_context_new(root, root, umask(0)),
 				     .waiter = &unused };
-	enter_workdir(&actor, spec);
+	const struct opening opening = { spec, fds, config->platform, open_files, oom_score };
+	struct refusal refusal;
 
-	struct command command = command_resolve(&actor, spec, &user);
-	request.argv = command.argv;
-	request.envp = command.envp;
-	pass_descriptors(&request, spec, fds);
-	if (request.terminal >= 0 && pty_adopt(request.terminal, actor.cred) < 0)
-		sandbox_fail(EXIT_RUNSBX_FAILED,
-			     "the command's terminal is not a pty; mount devpts on /dev/pts");
-
-	pid_t pid = spawn_as_oom_victim(&request, config->platform, oom_score);
-	struct task *task = task_create_first(pid, actor.cred, actor.fs);
-	task->exec = take_ptr(&command.exec);
-	exec_commit(task);
-	tracee_start(&task->tracee);
-	/* The guest starts meanwhile, but none of its calls is served before this. */
-	confine_calls();
-	command_free(&command);
-	free(user.name);
-	free(user.home);
-	return task->process;
+	if (command_enter(&actor, spec->workdir, &refusal) < 0 && !spec->workdir_optional)
+		sandbox_refuse(&refusal);
+	if (config->named)
+		spawn_zygote(&opening, &actor, &user);
+	else
+		spawn_command(&opening, &actor, &user);
+	account_free_names(&user);
 }

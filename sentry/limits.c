@@ -89,7 +89,23 @@ static void sample(struct timer *timer)
 
 	int64_t left = time_to_first_limit(memory);
 	spare_fd = fcntl(procfs_fd(), F_DUPFD_CLOEXEC, 0);
-	schedule(timer, left, monotonic_ns() - start);
+	/* While no guest can run, nothing is used, and the sentry has no cause to wake. */
+	if (task_total() > 0 && !trap_is_paused())
+		schedule(timer, left, monotonic_ns() - start);
+}
+
+static struct timer sampler = { .fire = sample };
+
+void limits_sample(void)
+{
+	timer_stop(&sampler);
+	sample(&sampler);
+}
+
+void limits_watch(void)
+{
+	if (!timer_pending(&sampler))
+		schedule(&sampler, time_to_first_limit(quota_used()), 0);
 }
 
 /* The sentry is about to take `bytes` more for files than there seems to be room for. */
@@ -129,8 +145,6 @@ static void cap_file_size(void)
 
 void limits_start(const struct limits *given)
 {
-	static struct timer sampler = { .fire = sample };
-
 	limits = *given;
 	spare_fd = fcntl(procfs_fd(), F_DUPFD_CLOEXEC, 0);
 	sched_getaffinity(0, sizeof(cpus), &cpus);

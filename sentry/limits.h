@@ -14,6 +14,12 @@
 /* Call it once the mounts are built, and before the first guest starts. */
 void limits_start(const struct limits *given);
 
+/* Takes a sample now. Sampling stops while there is no task, or the sandbox is paused. */
+void limits_sample(void);
+
+/* Starts it again, for a new command. */
+void limits_watch(void);
+
 /* A limit that was passed since the last sample, for when the command has ended by itself. */
 enum limit_kind limits_final_check(void);
 

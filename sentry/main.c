@@ -2,6 +2,7 @@
 #include "platform/procfs.h"
 #include "sentry/dispatch.h"
 #include "sentry/explain.h"
+#include "sentry/jobs.h"
 #include "sentry/launch.h"
 #include "sentry/requests.h"
 #include "sentry/sandbox.h"
@@ -11,17 +12,12 @@
 
 static struct control_message configuration;
 static struct sandbox_config config;
-static pid_t command_pid;
+static bool started;
 
 static _Noreturn void bad_message(void)
 {
 	sandbox_fail(EXIT_RUNSBX_FAILED,
 		     "the sentry does not understand runsbx; install both from one build");
-}
-
-static void command_ended(int status)
-{
-	sandbox_finish(status, LIMIT_NONE);
 }
 
 static void configure(struct control_message *message)
@@ -40,16 +36,13 @@ static void start(const struct control_message *message)
 {
 	struct command_spec spec;
 
-	if (!configuration.type || command_pid ||
+	if (!configuration.type || started ||
 	    control_decode_command(&message->payload, &spec) < 0 ||
-	    spec.fd_count != message->fd_count)
+	    spec.fd_count != message->fd_count || (!spec.argv[0] && !config.named))
 		bad_message();
 
-	struct process *process = launch(&config, &spec, message->fds);
-	process->ended = command_ended;
-	if (config.named)
-		control_send(CONTROL_FD, CONTROL_STARTED, NULL, NULL, 0);
-	command_pid = process->pid;
+	started = true;
+	launch(&config, &spec, message->fds);
 	command_spec_free(&spec);
 }
 
@@ -58,29 +51,18 @@ static _Noreturn void explain(const struct control_message *message)
 	struct reader reader = reader_of(message->payload.data, message->payload.length);
 	const char *path = reader_string(&reader);
 
-	if (!configuration.type || command_pid || reader_finish(&reader) < 0)
+	if (!configuration.type || started || reader_finish(&reader) < 0)
 		bad_message();
 	explain_path(&config, path);
 }
 
-/* Only live guests are signalled, whose ids cannot have been reused. */
 static void forward_signal(const struct control_message *message)
 {
 	struct signal_request request;
 
-	if (!command_pid || control_decode_signal(&message->payload, &request) < 0)
+	if (!started || control_decode_signal(&message->payload, &request) < 0)
 		bad_message();
-	if (request.scope == SIGNAL_COMMAND) {
-		kill(command_pid, request.signal);
-	} else if (request.scope == SIGNAL_GROUP) {
-		/* A session's leader cannot leave its group. */
-		kill(-command_pid, request.signal);
-	} else {
-		list_for_each(process, process_list(), struct process, sibling) {
-			if (process_any_task(process))
-				kill(process->pid, request.signal);
-		}
-	}
+	jobs_signal(&request);
 }
 
 static void on_control(struct watch *watch, uint32_t events)
@@ -99,8 +81,10 @@ static void on_control(struct watch *watch, uint32_t events)
 			forward_signal(&message);
 		else if (message.type == CONTROL_CONNECT && message.fd_count == 1)
 			requests_accept(take_fd(&message.fds[0]));
-		else if (message.type == CONTROL_KILL || message.type == CONTROL_TERMINATE)
-			sandbox_finish(SIGKILL, LIMIT_NONE);
+		else if (message.type == CONTROL_KILL)
+			jobs_kill();
+		else if (message.type == CONTROL_TERMINATE)
+			jobs_terminate();
 		else
 			bad_message();
 		control_message_reset(&message);

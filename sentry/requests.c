@@ -1,5 +1,7 @@
 #include "sentry/requests.h"
 
+#include "sentry/jobs.h"
+
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -13,7 +15,9 @@ static const struct {
 	/* Ends the request, now or later. */
 	void (*serve)(struct request *request);
 } handlers[] = {
-	{ CONTROL_EXEC, request_end },
+	{ CONTROL_EXEC, jobs_serve_exec },
+	{ CONTROL_PAUSE, jobs_serve_pause },
+	{ CONTROL_RESUME, jobs_serve_pause },
 };
 
 void request_reply(struct request *request, enum control_type type, const struct buf *payload,

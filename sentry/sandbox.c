@@ -31,6 +31,22 @@ void sandbox_fail(enum exit_status status, const char *format, ...)
 	send_and_exit(CONTROL_FAILED, &payload);
 }
 
+int refusal_set(struct refusal *refusal, enum exit_status status, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	(void)vsnprintf(refusal->message, sizeof(refusal->message), format, args);
+	va_end(args);
+	refusal->status = status;
+	return -ECANCELED;
+}
+
+void sandbox_refuse(const struct refusal *refusal)
+{
+	sandbox_fail(refusal->status, "%s", refusal->message);
+}
+
 void sandbox_answer(const struct verdict *verdict)
 {
 	struct buf payload = { 0 };
@@ -42,6 +58,11 @@ void sandbox_answer(const struct verdict *verdict)
 static uint64_t milliseconds(struct timeval time)
 {
 	return (uint64_t)(time.tv_sec * 1000 + time.tv_usec / 1000);
+}
+
+uint64_t sandbox_cpu_ms(const struct rusage *usage)
+{
+	return milliseconds(usage->ru_utime) + milliseconds(usage->ru_stime);
 }
 
 void sandbox_finish(int wait_status, enum limit_kind limit)
@@ -56,7 +77,7 @@ void sandbox_finish(int wait_status, enum limit_kind limit)
 	const struct command_report report = {
 		.wait_status = wait_status,
 		.limit = limit ? limit : overrun,
-		.cpu_ms = milliseconds(guests.ru_utime) + milliseconds(guests.ru_stime),
+		.cpu_ms = sandbox_cpu_ms(&guests),
 		.peak_memory_bytes = MAX((uint64_t)guests.ru_maxrss * 1024, limits_peak_memory()),
 		.overlay_bytes = quota_used(),
 		.denied = dispatch_denied(),

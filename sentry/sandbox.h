@@ -3,8 +3,24 @@
 
 #include "sentry/control.h"
 
+#include <sys/resource.h>
+
 /* Ends every guest, sends FAILED with this cause and remedy, and exits. */
 _Noreturn void sandbox_fail(enum exit_status status, const char *format, ...) PRINTF_LIKE(2);
+
+/* Why a command cannot start. For the first, that ends the sandbox. */
+struct refusal {
+	enum exit_status status;
+	char message[1024];
+};
+
+/* Fills in `refusal` with this cause and remedy, and returns -ECANCELED. */
+int refusal_set(struct refusal *refusal, enum exit_status status, const char *format, ...)
+	PRINTF_LIKE(3);
+
+_Noreturn void sandbox_refuse(const struct refusal *refusal);
+
+uint64_t sandbox_cpu_ms(const struct rusage *usage);
 
 /* Sends VERDICT and exits. */
 _Noreturn void sandbox_answer(const struct verdict *verdict);

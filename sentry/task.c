@@ -119,6 +119,7 @@ static struct process *process_new(pid_t pid, const struct process *parent)
 	process->core_limit.rlim_max = RLIM_INFINITY;
 	if (parent) {
 		process->exe = parent->exe ? node_get(parent->exe) : NULL;
+		process->job = parent->job;
 		process->dumpable = parent->dumpable;
 		process->core_limit = parent->core_limit;
 		process->proc_settings = parent->proc_settings;
@@ -228,7 +229,7 @@ static void process_end(struct process *process, int status)
 	lock_swap_free(take_ptr(&process->lock_swap));
 	zombie_count++;
 	if (process->ended)
-		process->ended(status);
+		process->ended(process, status);
 }
 
 /* The host reports a first thread's end after all others', so any that are left are lost. */

@@ -33,7 +33,9 @@ struct process {
 	struct list traces;
 	struct waitq trace_waiters;
 	/* If set, gets the wait status once the last thread is gone. */
-	void (*ended)(int status);
+	void (*ended)(struct process *process, int status);
+	/* The command that it descends from: see sentry/jobs.h. */
+	uint64_t job;
 };
 
 struct task {
@@ -97,7 +99,7 @@ struct task *process_any_task(const struct process *process);
 /* Whether `task` may read or trace `target`, by their virtual ids: Linux's ptrace access check. */
 bool task_may_inspect(const struct task *task, const struct task *target);
 
-/* The sandbox's first task. Takes over `cred` and `fs`. */
+/* The first task of a command. Takes over `cred` and `fs`. */
 struct task *task_create_first(pid_t pid, struct cred *cred, struct fs_context *fs);
 
 /* Notes that `task` is about to clone. */

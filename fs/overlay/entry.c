@@ -82,6 +82,7 @@ struct entry *entry_add(struct overlay_node *dir, const char *name)
 
 	entry->dir = dir;
 	entry->state = ENTRY_MISSING;
+	entry->epoch = overlay_epoch;
 	memcpy(entry->name, name, size);
 	hash_insert(&entries, &entry->link, name_hash(dir, name));
 	take_slot(entry);

@@ -33,8 +33,9 @@ static int resolve(struct overlay_node *dir, const char *name, struct entry **en
 static int lookup(struct node *node, const struct actor *actor, const char *name, struct node **out)
 {
 	struct overlay_node *dir = overlay_node_of(node);
-	struct entry *entry = entry_find(dir, name);
+	struct entry *entry = entry_check(entry_find(dir, name));
 
+	folder_check(dir);
 	if (entry ? entry->state == ENTRY_LISTED : !dir->folder.complete) {
 		int err = resolve(dir, name, &entry);
 
@@ -55,12 +56,14 @@ static void merge_host_entry(struct overlay_node *dir, const struct dirent64 *ho
 		return;
 
 	struct entry *entry = entry_find(dir, host->d_name);
-	if (entry)
-		entry_make_newest(entry);
-	else
+	if (!entry)
 		entry = entry_add(dir, host->d_name);
-	if (entry->state != ENTRY_MISSING)
+	/* A guest may be half way through an earlier listing, whose order must then hold. */
+	else if (!dir->folder.was_listed)
+		entry_make_newest(entry);
+	if (entry->state != ENTRY_MISSING && entry->state != ENTRY_LISTED)
 		return;
+	entry->epoch = overlay_epoch;
 	entry->in_image = true;
 	entry->ino = host_ino(dir->node.mount->dev, origin_dev(dir->origin), host->d_ino);
 
@@ -75,6 +78,7 @@ static int complete(struct overlay_node *dir)
 	autobuf struct buf host = { 0 };
 	autobuf struct buf offsets = { 0 };
 
+	folder_check(dir);
 	if (dir->folder.complete)
 		return 0;
 	int err = origin_list(dir->origin, &host);
@@ -86,6 +90,8 @@ static int complete(struct overlay_node *dir)
 	/* Backwards, so that a listing comes out in the host's order. */
 	for (size_t i = offsets.length / sizeof(size_t); i-- > 0;)
 		merge_host_entry(dir, (struct dirent64 *)(host.data + ((size_t *)offsets.data)[i]));
+	if (overlay_epoch)
+		folder_drop_unlisted(dir);
 	dir->folder.complete = true;
 	return 0;
 }
@@ -226,7 +232,8 @@ static int check_empty(struct node *node)
 		return 0;
 
 	struct overlay_node *dir = overlay_node_of(node);
-	int err = dir->folder.visible ? 0 : complete(dir);
+	/* From an earlier epoch, the count may hold names that the host has since removed. */
+	int err = dir->folder.visible && !overlay_epoch ? 0 : complete(dir);
 	if (err < 0)
 		return err;
 	return dir->folder.visible || !list_empty(&node->mounts) ? -ENOTEMPTY : 0;

@@ -22,7 +22,8 @@ struct entry {
 	/* What the image had here, once the node no longer tells. */
 	struct change_base *base;
 	uint64_t serial;
-	uint64_t ino; /* these two, if LISTED */
+	uint64_t ino;   /* these two, if LISTED */
+	uint32_t epoch; /* when it was last checked against the host */
 	unsigned char type;
 	enum entry_state state : 8;
 	bool in_image; /* the host has this name, whatever it stands for now */
@@ -37,8 +38,10 @@ struct folder {
 	} * slots;
 	size_t length, capacity, holes;
 	uint64_t last_serial;
-	size_t visible; /* entries that are PRESENT or LISTED */
-	bool complete;  /* a name that has no entry does not exist */
+	size_t visible;  /* entries that are PRESENT or LISTED */
+	bool complete;   /* a name that has no entry does not exist */
+	bool was_listed; /* it was complete in an earlier epoch */
+	uint32_t epoch;
 };
 
 struct file {
@@ -104,6 +107,22 @@ void entry_keep(struct entry *entry);
 /* How many slots hold serial numbers below `serial`. */
 size_t folder_rank(const struct folder *folder, uint64_t serial);
 void folder_free(struct folder *folder);
+
+/* expire.c */
+
+extern uint32_t overlay_epoch;
+
+/* Comes before any use of `complete`. */
+void folder_check(struct overlay_node *dir);
+
+/* Brings an entry from an earlier epoch up to date. Returns it, or NULL for none. */
+struct entry *entry_check(struct entry *entry);
+
+/* After a new listing has been merged: checks the entries that it did not renew. */
+void folder_drop_unlisted(struct overlay_node *dir);
+
+/* Gives a node that guests have not changed the host's new status. Takes over `origin`. */
+void overlay_node_update(struct overlay_node *node, struct origin *origin, const struct stat *st);
 
 /* node.c */
 

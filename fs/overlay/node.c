@@ -38,7 +38,10 @@ struct node *overlay_node_from_host(struct mount *mount, struct origin *origin,
 	struct node *known = S_ISDIR(st->st_mode) ? NULL : find_hard_link(mount, st);
 
 	if (known) {
-		origin_put(origin);
+		if (overlay_epoch)
+			overlay_node_update(overlay_node_of(known), origin, st);
+		else
+			origin_put(origin);
 		return node_get(known);
 	}
 

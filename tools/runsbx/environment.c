@@ -91,7 +91,7 @@ int environment_build(struct environment *environment, const struct options *opt
 
 	if (err < 0)
 		return err;
-	while (caller[inherited])
+	while (!environment->only_entries && caller[inherited])
 		inherited++;
 
 	autofree struct candidate *candidates =

@@ -8,6 +8,8 @@ struct environment {
 	const char **envp;
 	/* Whether a flag or a file, rather than the allow-list, gave HOME and USER. */
 	bool sets_home, sets_user;
+	/* Set beforehand, it keeps the allow-list out. */
+	bool only_entries;
 	struct strlist entries;
 };
 

@@ -29,13 +29,13 @@ struct server {
 struct connection {
 	struct list link;
 	int fd;
-	const struct route *route; /* NULL until the request's type is known */
+	const struct request_route *route; /* NULL until the request's type is known */
 	struct control_message request;
 	/* Once the request has been taken up, only the hang-up is awaited. */
 	bool served;
 };
 
-struct route {
+struct request_route {
 	/*
 	 * Gets the whole request, and answers it; returns true if the connection is to stay until
 	 * either side hangs up or the sandbox ends. With `to_sentry` it is optional, comes before
@@ -69,6 +69,12 @@ static bool admit_exec(struct run *run, struct control_message *request, int con
 		return refuse_stopped(run, connection);
 	if (run->server->state == SANDBOX_PAUSED)
 		return refuse(run, connection, "is paused; let it go on with runsbx resume");
+	if (run->options->max_output) {
+		autobuf struct buf payload = { 0 };
+
+		buf_put_u64(&payload, run->options->max_output);
+		(void)control_send(connection, CONTROL_ALLOWANCE, &payload, NULL, 0);
+	}
 	return true;
 }
 
@@ -124,7 +130,7 @@ static bool begin_deletion(struct run *run, struct control_message *request, int
 	return true;
 }
 
-static const struct route routes[] = {
+static const struct request_route routes[] = {
 	{ .type = CONTROL_EXEC, .to_sentry = true, .serve = admit_exec },
 	{ .type = CONTROL_PAUSE, .to_sentry = true, .serve = note_pause },
 	{ .type = CONTROL_RESUME, .to_sentry = true, .serve = note_pause },
@@ -133,7 +139,7 @@ static const struct route routes[] = {
 	{ .type = CONTROL_DELETE, .serve = begin_deletion },
 };
 
-static const struct route *find_route(enum control_type type)
+static const struct request_route *find_route(enum control_type type)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(routes); i++) {
 		if (routes[i].type == type)
@@ -172,7 +178,7 @@ static void drop(struct server *server, struct connection *connection)
 static bool hand_to_sentry(struct server *server, struct connection *connection)
 {
 	struct run *run = server->run;
-	const struct route *route = connection->route;
+	const struct request_route *route = connection->route;
 
 	connection->request.type = route->type;
 	if (route->serve && !route->serve(run, &connection->request, connection->fd))
@@ -201,7 +207,7 @@ static bool attend(struct server *server, struct connection *connection)
 	if (err < 0)
 		return err == -EAGAIN;
 
-	const struct route *route = connection->route;
+	const struct request_route *route = connection->route;
 	connection->served =
 		route->to_sentry ? hand_to_sentry(server, connection)
 				 : route->serve(server->run, &connection->request, connection->fd);

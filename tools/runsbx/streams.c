@@ -177,13 +177,16 @@ static int give_standard(struct streams *streams, int number, const struct sourc
 			 unsigned int terminal)
 {
 	const struct source *source = &sources[number];
-	const bool counted = streams->counted && number != STDIN_FILENO;
+	/* A process in the background would keep the caller waiting for the end of its pipe. */
+	const bool relayed =
+		number != STDIN_FILENO &&
+		(streams->counted || (streams->entering && S_ISFIFO(source->stat.st_mode)));
 
 	/* What is closed, or open the wrong way round, gives the guest EBADF, as it would outside.
 	 */
 	if (!source->open || !(source->readable || source->writable))
 		return 0;
-	if (!counted && (S_ISFIFO(source->stat.st_mode) || is_null_device(&source->stat)))
+	if (!relayed && (S_ISFIFO(source->stat.st_mode) || is_null_device(&source->stat)))
 		give(streams, number, number);
 	else if (!is_usable(number, source))
 		return 0;
@@ -224,17 +227,21 @@ static int give_all_standard(struct streams *streams, const struct source *sourc
 	return 0;
 }
 
-int streams_open(struct streams *streams, const struct options *options, struct buf *why)
+static int open_streams(struct streams *streams, const struct options *options, bool entering,
+			struct buf *why)
 {
 	struct source sources[STANDARD_STREAMS];
 	bool detached[STANDARD_STREAMS];
 	int err = 0;
 
 	*streams = (struct streams){ .terminal_number = -1, .null_fd = -1, .reopened_input = -1 };
+	streams->entering = entering;
 	streams->counted = options->max_output > 0;
 	streams->allowance.left = streams->counted ? options->max_output : UINT64_MAX;
 	for (int number = 0; number < STANDARD_STREAMS; number++) {
-		streams->piped[number].our_end = streams->piped[number].guest_end = -1;
+		streams->piped[number] = (struct piped_stream){
+			.our_end = -1, .guest_end = -1, .kept_end = -1, .left = SIZE_MAX
+		};
 		inspect(number, &sources[number]);
 		detached[number] =
 			options->detached[number] || (options->detach && !detach_keeps(number));
@@ -248,6 +255,16 @@ int streams_open(struct streams *streams, const struct options *options, struct 
 		return explain(why, err, "cannot open /dev/null: %s; runsbx needs that device",
 			       strerror(-err));
 	return give_all_standard(streams, sources, detached, why);
+}
+
+int streams_open(struct streams *streams, const struct options *options, struct buf *why)
+{
+	return open_streams(streams, options, false, why);
+}
+
+int streams_open_entering(struct streams *streams, const struct options *options, struct buf *why)
+{
+	return open_streams(streams, options, true, why);
 }
 
 /* Standard error stays, for runsbx's own words. */
@@ -285,10 +302,15 @@ static void stop(struct streams *streams, int number, int err)
 /* Moves one buffer at most. Returns false if there was nothing to read. */
 static bool pump(struct streams *streams, int number)
 {
-	struct relay *relay = &streams->piped[number].relay;
+	struct piped_stream *piped = &streams->piped[number];
+	struct relay *relay = &piped->relay;
 
+	if (relay_is_empty(relay) && piped->left == 0) {
+		piped->kept_end = take_fd(&piped->our_end);
+		return true;
+	}
 	if (relay_is_empty(relay)) {
-		ssize_t got = relay_fill(relay, RELAY_CAPACITY);
+		ssize_t got = relay_fill(relay, MIN(piped->left, RELAY_CAPACITY));
 
 		if (got == -EAGAIN)
 			return false;
@@ -296,6 +318,7 @@ static bool pump(struct streams *streams, int number)
 			stop(streams, number, (int)got);
 			return true;
 		}
+		piped->left -= (size_t)got;
 		if (number != STDIN_FILENO)
 			relay_charge(relay, &streams->allowance);
 	}
@@ -329,8 +352,40 @@ void streams_step(struct streams *streams, const struct pollfd slots[STREAMS_SLO
 		terminal_step(streams->terminal, slots);
 }
 
+/* What is written from now on is not the command's, and may never end. */
+static void bound_output(struct streams *streams)
+{
+	for (int number = STDOUT_FILENO; number < STANDARD_STREAMS; number++) {
+		struct piped_stream *piped = &streams->piped[number];
+		int held;
+
+		if (piped->our_end >= 0 && ioctl(piped->our_end, FIONREAD, &held) == 0)
+			piped->left = (size_t)held;
+	}
+	if (streams->terminal)
+		(void)tcflow(terminal_guest_fd(streams->terminal), TCOOFF);
+}
+
+uint32_t streams_still_written(const struct streams *streams, int pipes[STANDARD_STREAMS])
+{
+	uint32_t count = 0;
+
+	for (int number = STDOUT_FILENO; number < STANDARD_STREAMS; number++) {
+		struct pollfd slot = { .fd = streams->piped[number].kept_end };
+
+		/* The one event that needs no asking for is the last writer's leaving. */
+		if (slot.fd >= 0 && poll(&slot, 1, 0) == 0)
+			pipes[count++] = slot.fd;
+	}
+	return count;
+}
+
 bool streams_drain(struct streams *streams)
 {
+	if (streams->entering && !streams->draining)
+		bound_output(streams);
+	streams->draining = true;
+
 	bool remains = streams->terminal && terminal_drain(streams->terminal);
 
 	close_fd(&streams->piped[STDIN_FILENO].our_end);
@@ -379,6 +434,7 @@ void streams_close(struct streams *streams)
 	for (int number = 0; number < STANDARD_STREAMS; number++) {
 		close_fd(&streams->piped[number].our_end);
 		close_fd(&streams->piped[number].guest_end);
+		close_fd(&streams->piped[number].kept_end);
 		relay_free(&streams->piped[number].relay);
 	}
 }

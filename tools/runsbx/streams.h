@@ -14,7 +14,11 @@ struct piped_stream {
 	struct relay relay;
 	int our_end; /* -1 unless the relay is running */
 	int guest_end;
-	int error; /* why bytes were lost, if the user must be told */
+	/* How much more to take from the pipe: all, or what it held when an entered command ended.
+	 */
+	size_t left;
+	int kept_end; /* `our_end`, after that much */
+	int error;    /* why bytes were lost, if the user must be told */
 };
 
 struct streams {
@@ -28,6 +32,8 @@ struct streams {
 	/* For output and error together. If `counted`, neither goes past the relays. */
 	struct allowance allowance;
 	bool counted;
+	/* The sandbox outlasts the command, so other guests may keep its descriptors. */
+	bool entering, draining;
 	int null_fd;
 	int reopened_input; /* a read-only view of a writable standard input, or -1 */
 };
@@ -39,6 +45,12 @@ struct streams {
 int streams_open(struct streams *streams, const struct options *options, struct buf *why);
 void streams_close(struct streams *streams);
 
+/* The same for a command that enters a sandbox. No guest gets a pipe that the caller reads. */
+int streams_open_entering(struct streams *streams, const struct options *options, struct buf *why);
+
+/* Once its output is drained: gives the pipes that guests still hold, and returns their count. */
+uint32_t streams_still_written(const struct streams *streams, int pipes[STANDARD_STREAMS]);
+
 /* Lets go of what has been sent, so that a guest's close() is seen at the other end. */
 void streams_handed_over(struct streams *streams);
 
@@ -46,7 +58,7 @@ void streams_handed_over(struct streams *streams);
 int64_t streams_watch(const struct streams *streams, struct pollfd slots[STREAMS_SLOTS]);
 void streams_step(struct streams *streams, const struct pollfd slots[STREAMS_SLOTS]);
 
-/* With every guest gone: ends the input, delivers what it can, and says whether more remains. */
+/* With the command gone: ends the input, delivers what it can, and says whether more remains. */
 bool streams_drain(struct streams *streams);
 
 /* Fails if a stream could not be read or written, other than because its other end had left. */

@@ -154,6 +154,9 @@ static int serve(struct supervisor *supervisor, int64_t deadline)
 	int err = poll_until(slots, ARRAY_SIZE(slots), deadline);
 	if (err < 0)
 		return err;
+	/* An allowance must be known before the output that it bounds. */
+	if (supervisor->streams->entering && slots[SLOT_SENTRY].revents)
+		return 1;
 	streams_step(supervisor->streams, slots + SLOT_STREAMS);
 	if (supervisor->streams->allowance.exceeded)
 		note_limit(supervisor, LIMIT_OUTPUT);
@@ -169,6 +172,14 @@ static int serve(struct supervisor *supervisor, int64_t deadline)
 /* Takes in what the sentry says along the way. Returns false for its last word. */
 static bool accept_news(const struct supervisor *supervisor, const struct control_message *message)
 {
+	if (message->type == CONTROL_ALLOWANCE && supervisor->streams->entering) {
+		struct reader reader = reader_of(message->payload.data, message->payload.length);
+		struct allowance *allowance = &supervisor->streams->allowance;
+		const uint64_t most = reader_u64(&reader);
+
+		allowance->left = MIN(allowance->left, most);
+		return true;
+	}
 	if (message->type != CONTROL_STARTED)
 		return false;
 	supervisor->outcome->started = true;

@@ -6,6 +6,12 @@
 /* Each returns runsbx's exit status, having said what there is to say. */
 int verb_do(const struct options *options);
 int verb_run(const struct options *options);
+int verb_exec(const struct options *options);
+int verb_wait(const struct options *options);
+int verb_list(const struct options *options);
+int verb_delete(const struct options *options);
+int verb_pause(const struct options *options);
+int verb_resume(const struct options *options);
 int verb_explain(const struct options *options);
 int verb_prune(const struct options *options);
 int verb_doctor(const struct options *options);
