@@ -45,6 +45,8 @@ int policy_set(struct policy *policy, enum setting kind, const char *text)
 	switch (kind) {
 	case SETTING_ALLOW:
 		return add_rule(policy, text, false, "--allow-net");
+	case SETTING_ALLOW_CREDENTIAL:
+		return add_rule(policy, text, false, "--secret or --identity for");
 	case SETTING_DENY:
 		return add_rule(policy, text, true, "--deny-net");
 	case SETTING_ALLOW_PUBLIC:

@@ -29,6 +29,19 @@ enum setting {
 	SETTING_PROXY,        /* the value of HTTPS_PROXY */
 	SETTING_NO_PROXY,     /* the value of NO_PROXY */
 	SETTING_SANDBOX,      /* the sandbox's name, if it has one */
+
+	/* Secrets and identities: see net/secret.h. */
+	SETTING_ALLOW_CREDENTIAL, /* a pattern that one of them implies */
+	SETTING_SECRET,           /* as --secret has it; the next two follow */
+	SETTING_PLACEHOLDER,
+	SETTING_VALUE,
+	SETTING_SECRET_AGE,       /* after how many milliseconds a command is run again */
+	SETTING_COMMAND_FOLDER,   /* where */
+	SETTING_COMMAND_VARIABLE, /* NAME=VALUE, in its environment */
+	SETTING_IDENTITY_KEY,     /* PEM; comes before the identities */
+	SETTING_IDENTITY,         /* as --identity has it */
+	SETTING_CA,               /* PEM: certificates that may vouch for a server */
+	SETTING_ROOTS,            /* the value of SSL_CERT_FILE */
 };
 
 static inline void settings_add(struct buf *settings, enum setting kind, const char *text)

@@ -198,6 +198,7 @@ void control_encode_config(struct buf *payload, const struct sandbox_config *con
 	buf_put_u32(payload, config->rootfs.kind);
 	if (config->rootfs.kind != ROOTFS_HOST)
 		buf_put_string(payload, config->rootfs.path);
+	buf_put_string(payload, config->certificates ?: "");
 	buf_put_u32(payload, config->rule_count);
 	for (uint32_t i = 0; i < config->rule_count; i++) {
 		buf_put_u32(payload, config->rules[i].kind);
@@ -263,6 +264,9 @@ int control_decode_config(const struct buf *payload, struct sandbox_config *conf
 	config->rootfs.kind = read_in_range(&reader, ROOTFS_HOST, ROOTFS_UNPACKED);
 	config->rootfs.path =
 		config->rootfs.kind == ROOTFS_HOST ? NULL : read_absolute_path(&reader);
+	config->certificates = reader_string(&reader);
+	if (!*config->certificates)
+		config->certificates = NULL;
 	read_rules(&reader, config);
 	read_mounts(&reader, config);
 	config->limits.cpu_time_ms = reader_u64(&reader);

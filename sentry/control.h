@@ -91,8 +91,14 @@ struct rootfs_spec {
 	const char *path; /* absolute, with no symlink; NULL for ROOTFS_HOST */
 };
 
+/* Where guests find `certificates`: alone, and together with those that the image trusts. */
+#define TRUST_FOLDER "/dev/runsbx"
+#define TRUST_ADDED "ca.pem"
+#define TRUST_BUNDLE "ca-bundle.pem"
+
 struct sandbox_config {
 	struct rootfs_spec rootfs;
+	const char *certificates; /* PEM for guests to trust, or NULL */
 	/* Further commands may enter, and the first is optional. */
 	bool named;
 	bool read_only;

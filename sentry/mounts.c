@@ -9,6 +9,7 @@
 #include "sentry/proc_source.h"
 #include "sentry/rootfs.h"
 #include "sentry/sandbox.h"
+#include "sentry/trust.h"
 
 static bool is_in_memory(const struct node *dir)
 {
@@ -180,6 +181,9 @@ struct tree mounts_build(int image_fd, const struct sandbox_config *config)
 	if (config->rootfs.kind != ROOTFS_HOST)
 		supply_hosts(&tree);
 	add_shares(&tree, config);
+	if (config->certificates)
+		mount_in(dev->root, skip_prefix(TRUST_FOLDER, "/dev/"),
+			 trust_fs_new(tree.root, config->certificates));
 	image->read_only = config->read_only;
 	return tree;
 }

@@ -28,6 +28,12 @@ void mask_add(struct mask *mask, const char *text)
 	mask->longest = MAX(mask->longest, strlen(text));
 }
 
+void mask_add_all(struct mask *mask, const struct mask *other)
+{
+	for_each_string(text, other)
+		mask_add(mask, text);
+}
+
 /* The characters that depend on `value` alone, when `offset` other bytes come before it. */
 static void add_base64(struct mask *mask, const char *value, size_t offset, enum base64_kind kind)
 {

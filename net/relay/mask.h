@@ -17,6 +17,8 @@ void mask_free(struct mask *mask);
 /* Adds `text` as it stands. */
 void mask_add(struct mask *mask, const char *text);
 
+void mask_add_all(struct mask *mask, const struct mask *other);
+
 /* Adds `value` also as it looks in a URL, in a JSON string and anywhere inside base64. */
 void mask_add_spellings(struct mask *mask, const char *value);
 

@@ -91,6 +91,8 @@ int environment_build(struct environment *environment, const struct options *opt
 
 	if (err < 0)
 		return err;
+	for (size_t i = 0; i < environment->placeholders.count; i++)
+		strlist_add(entries, xstrdup(environment->placeholders.items[i]));
 	while (!environment->only_entries && caller[inherited])
 		inherited++;
 
@@ -119,4 +121,5 @@ void environment_free(struct environment *environment)
 {
 	free(take_ptr(&environment->envp));
 	strlist_free(&environment->entries);
+	strlist_free(&environment->placeholders);
 }

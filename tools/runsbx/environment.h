@@ -11,6 +11,7 @@ struct environment {
 	/* Set beforehand, it keeps the allow-list out. */
 	bool only_entries;
 	struct strlist entries;
+	struct strlist placeholders; /* of secrets, which nothing overrides */
 };
 
 /*

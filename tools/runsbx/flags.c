@@ -388,6 +388,45 @@ const struct flag flags[] = {
 		.set = add_publication,
 	},
 	{
+		.heading = "Secrets",
+		.name = "secret",
+		.value = "N@HOST",
+		.help = "$N is a placeholder, swapped on the way to HOST",
+		.expects = "NAME@HOST, NAME=file:PATH@HOST or NAME=cmd:COMMAND@HOST, where HOST "
+			   "is a name, *.name or an address, or a list of them",
+		.set = add_secret,
+		.sensitive = true,
+	},
+	{
+		.name = "secret-refresh",
+		.value = "T",
+		.help = "run N=cmd:COMMAND again after T (default: 5m)",
+		.expects = A_TIME,
+		.set = set_secret_refresh,
+	},
+	{
+		.name = "identity",
+		.value = "ID@HOST",
+		.help = "add a short-lived JWT-SVID to requests for HOST",
+		.expects = "spiffe://DOMAIN/PATH@HOST, where HOST is a name or an address, or a "
+			   "list of them",
+		.set = add_identity,
+	},
+	{
+		.name = "identity-key",
+		.value = "F",
+		.help = "sign it with the private key in the file F",
+		.expects = "a file",
+		.set = set_identity_key,
+	},
+	{
+		.name = "ca-file",
+		.value = "FILE",
+		.help = "also trust the certificates in FILE",
+		.expects = "a file",
+		.set = add_ca_file,
+	},
+	{
 		.heading = "Limits",
 		.name = "timeout",
 		.value = "TIME",

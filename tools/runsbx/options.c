@@ -126,6 +126,7 @@ int options_parse(struct options *options, char *const *words, struct buf *why)
 void options_free(struct options *options)
 {
 	buf_free(&options->net.settings);
+	secret_options_free(&options->secret);
 	strlist_free(&options->env);
 	strlist_free(&options->env_files);
 	strlist_free(&options->hidden);

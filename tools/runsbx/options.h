@@ -6,6 +6,7 @@
 
 #include "sentry/control.h"
 #include "tools/runsbx/net_flags.h"
+#include "tools/runsbx/secret_flags.h"
 #include "tools/runsbx/strlist.h"
 
 #define MAX_FLAGS 128
@@ -16,6 +17,7 @@
 struct options {
 	struct sandbox_config config;
 	struct net_options net;
+	struct secret_options secret;
 	struct strlist env, env_files;
 	struct strlist hidden, shown, mounts, shares;
 	const char *workdir, *user, *report, *cgroup;

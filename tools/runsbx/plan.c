@@ -8,6 +8,7 @@
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/paths.h"
 #include "tools/runsbx/project.h"
+#include "tools/runsbx/secrets.h"
 
 #define MEBIBYTE (1u << 20)
 
@@ -156,6 +157,8 @@ int plan_build(struct plan *plan, const struct options *options, struct buf *why
 		err = add_mounts(plan, options, why);
 	if (err == 0)
 		err = add_rootfs(plan, options, why);
+	if (err == 0)
+		err = secrets_plan(&options->secret, &plan->environment, &plan->rules, why);
 	if (err == 0)
 		err = environment_build(&plan->environment, options, environ, why);
 	return err < 0 ? err : add_rules(plan, options, why);

@@ -10,6 +10,7 @@
 void run_free(struct run *run)
 {
 	plan_free(&run->plan);
+	secrets_free(&run->secrets);
 	close_fd(&run->report_fd);
 	buf_free(&run->outcome.why);
 }
@@ -38,6 +39,8 @@ static int prepare(struct run *run, struct buf *why)
 		err = run_open_report(run, why);
 	if (err == 0)
 		err = plan_build(&run->plan, options, why);
+	if (err == 0)
+		err = secrets_load(run, why);
 	run->plan.config.named = run->id != NULL;
 	return err < 0 ? err : steps_prepare(run, why);
 }
@@ -165,6 +168,7 @@ static int launch(struct run *run, struct buf *why)
 		err = plan_add_defaults(&run->plan, why);
 	if (err == 0)
 		err = choose_cgroup(run, run->sentry.pid, why);
+	run->plan.config.certificates = run->secrets.certificates.data;
 	if (err == 0)
 		err = check_sent(plan_send(&run->plan, run->sentry.socket), why);
 	if (err == 0)

@@ -6,6 +6,7 @@
 #include "tools/runsbx/detach.h"
 #include "tools/runsbx/outcome.h"
 #include "tools/runsbx/plan.h"
+#include "tools/runsbx/secrets.h"
 #include "tools/runsbx/signals.h"
 #include "tools/runsbx/streams.h"
 
@@ -19,6 +20,7 @@ struct run {
 	char *const *command; /* ended by NULL, and empty for a sandbox that idles */
 
 	struct plan plan;
+	struct secrets secrets;
 	struct cgroup cgroup;
 	struct streams streams;
 	struct signals signals;

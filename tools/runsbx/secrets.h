@@ -1,0 +1,28 @@
+/* runsbx's side of secrets: what the guest is given in their place, and what the relay is given. */
+#pragma once
+
+#include "tools/runsbx/environment.h"
+#include "tools/runsbx/rules.h"
+
+struct run;
+
+/* Zeroed, it is empty. */
+struct secrets {
+	struct buf settings;     /* for the relay, with the values; see net/settings.h */
+	struct buf certificates; /* for the guests to trust, in PEM */
+};
+
+/*
+ * Hides the files of secrets and keys, and adds the placeholders and the variables that lead to the
+ * certificates, before environment_build(). Reads and runs nothing.
+ */
+int secrets_plan(const struct secret_options *options, struct environment *environment,
+		 struct rule_set *rules, struct buf *why);
+
+/*
+ * Gets the values, keys and certificates for a run whose plan is built. Fails if its environment or
+ * its command holds a value.
+ */
+int secrets_load(struct run *run, struct buf *why);
+
+void secrets_free(struct secrets *secrets);
