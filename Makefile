@@ -26,7 +26,7 @@ objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
 # Everything below tools/ but the sentry's main(), for programs and tests to take what they need.
 LIBRARY := $(BUILD)/librunsbx.a
 LIBRARY_SOURCES := $(filter-out sentry/main.c,$(wildcard platform/*.c platform/x86_64/*.[cS] \
-	fs/*.c fs/*/*.c net/*.c sentry/*.c sentry/sys/*.c sentry/ipc/*.c sentry/ptrace/*.c))
+	fs/*.c fs/*/*.c net/*.c sentry/*.c sentry/sys/*.c sentry/ipc/*.c sentry/ptrace/*.c sentry/fast/*.c))
 RUNSBX_SOURCES := $(wildcard tools/runsbx/*.c)
 
 # The programs that runsbx starts. Heavy libraries stay in these, off the start-up path; a folder's
@@ -45,7 +45,7 @@ $(BUILD)/obj/%.o: %.S
 	$(CC) $(LANGUAGE) -fcf-protection -Wa,-I$(BUILD)/gen -MMD -MP -c -o $@ $<
 
 # The stub runs inside guests, before any library is there.
-STUB_CFLAGS := -Os -ffreestanding -fno-builtin -fno-stack-protector -fno-pie -mgeneral-regs-only \
+STUB_CFLAGS := -O2 -ffreestanding -fbuiltin -fno-stack-protector -fno-pie -mgeneral-regs-only \
 	-fno-asynchronous-unwind-tables -fcf-protection=none -fno-tree-loop-distribute-patterns
 STUB := platform/x86_64/stub
 
@@ -53,10 +53,10 @@ $(BUILD)/gen/stub.lds: $(STUB)/stub.lds.S platform/x86_64/stub_abi.h
 	@mkdir -p $(@D)
 	$(CC) -I. -E -P -o $@ $<
 
-$(BUILD)/gen/stub: $(STUB)/start.S $(STUB)/stub.c $(BUILD)/gen/stub.lds
+$(BUILD)/gen/stub: $(wildcard $(STUB)/*.[chS]) platform/view_abi.h $(BUILD)/gen/stub.lds
 	$(CC) $(LANGUAGE) $(WARNINGS) $(STUB_CFLAGS) -nostdlib -static -no-pie -s \
 		-Wl,--build-id=none,-z,max-page-size=4096 -T $(BUILD)/gen/stub.lds -o $@ \
-		$(STUB)/start.S $(STUB)/stub.c
+		$(filter-out %.h %.lds %.lds.S,$^)
 
 $(BUILD)/obj/platform/x86_64/stub_image.o: $(BUILD)/gen/stub
 
@@ -85,6 +85,6 @@ uninstall:
 clean:
 	rm -rf $(BUILD)
 
-include $(wildcard net/*/rules.mk tools/*/rules.mk test/rules.mk test/*/rules.mk)
+include $(wildcard platform/*/*/rules.mk net/*/rules.mk tools/*/rules.mk test/rules.mk test/*/rules.mk)
 all: $(HELPERS)
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,5 +1,7 @@
 #include "fs/cred.h"
 
+#include <linux/securebits.h>
+
 static struct {
 	bool mapped;
 	uid_t host_uid, uid;
@@ -62,6 +64,17 @@ bool cred_in_group(const struct cred *cred, gid_t gid)
 	return gid == cred->gid.fs ||
 	       (cred->group_count &&
 		bsearch(&gid, cred->groups, cred->group_count, sizeof(gid), compare_gids));
+}
+
+struct cred cred_for_access(const struct cred *cred)
+{
+	struct cred real = *cred;
+
+	real.uid.fs = real.uid.real;
+	real.gid.fs = real.gid.real;
+	if (!(real.securebits & SECBIT_NO_SETUID_FIXUP))
+		real.cap_effective = real.uid.real == 0 ? real.cap_permitted : 0;
+	return real;
 }
 
 void cred_map_caller(uid_t uid, gid_t gid)

@@ -43,6 +43,9 @@ static inline bool cred_capable(const struct cred *cred, int capability)
 	return cred->cap_effective >> capability & 1;
 }
 
+/* What access() checks by: the real ids. It shares `groups`, so it is no reference. */
+struct cred cred_for_access(const struct cred *cred);
+
 /* Makes what the caller owns on the host appear as this user's. */
 void cred_map_caller(uid_t uid, gid_t gid);
 /* Whether an unprivileged caller acts as root, and so is refused by the host where root is not. */

@@ -1,6 +1,7 @@
 #include "fs/handle.h"
 
 #include "fs/foreign.h"
+#include "fs/view.h"
 #include "platform/procfs.h"
 
 #include <dirent.h>
@@ -27,8 +28,10 @@ struct handle *handle_find(dev_t dev, ino_t ino)
 
 void handle_unregister(struct handle *handle)
 {
-	if (handle->registered)
-		hash_remove(&by_inode, &handle->link);
+	if (!handle->registered)
+		return;
+	view_withdraw_handle(handle);
+	hash_remove(&by_inode, &handle->link);
 	handle->registered = false;
 }
 
@@ -51,6 +54,7 @@ void handle_register(struct handle *handle, struct node *node, const struct stat
 void handle_hold(struct handle *handle)
 {
 	handle->misses = 0;
+	view_publish_handle(handle);
 	if (list_linked(&handle->held_link))
 		return;
 	list_append(&held, &handle->held_link);
@@ -116,6 +120,7 @@ int node_of_fd(const struct actor *actor, int fd, struct node **node, struct han
 	if (found) {
 		*node = node_get(found->node);
 		found->misses = 0;
+		view_publish_handle(found);
 	} else if (handle_table_full()) {
 		return -ENFILE;
 	} else {

@@ -27,6 +27,7 @@ struct handle {
 	bool registered;
 	/* Whether a lock on the host inode stays within the sandbox. */
 	bool lockable;
+	bool is_content; /* the inode is the memfd that has the node's size and times */
 	unsigned char misses;
 	/* Of a stand-in: the flags that the guest opened it with. */
 	int open_flags;

@@ -3,6 +3,7 @@
 #include "fs/content.h"
 #include "fs/fifo.h"
 #include "fs/inotify_tap.h"
+#include "fs/view.h"
 #include "fs/xattr.h"
 
 #include <sys/inotify.h>
@@ -79,14 +80,17 @@ void node_place(struct node *node, struct node *parent, const char *name)
 int node_lookup(struct node *dir, const struct actor *actor, const char *name, struct node **out)
 {
 	const struct mount *mount = mount_on(dir, name);
+	int err = 0;
 
-	if (mount) {
+	if (mount)
 		*out = node_get(mount->root);
-		return 0;
-	}
-	if (dir->attr.nlink == 0 || !dir->ops->lookup)
-		return -ENOENT;
-	return dir->ops->lookup(dir, actor, name, out);
+	else if (dir->attr.nlink == 0 || !dir->ops->lookup)
+		err = -ENOENT;
+	else
+		err = dir->ops->lookup(dir, actor, name, out);
+	if (err == 0 || err == -ENOENT)
+		view_publish_name(dir, name, err == 0 ? *out : NULL);
+	return err;
 }
 
 int node_refresh(struct node *node)
@@ -211,6 +215,7 @@ bool node_owned_by(const struct node *node, const struct cred *cred)
 void mount_attach(struct mount *mount, struct node *dir, const char *name)
 {
 	node_place(mount->root, dir, name);
+	view_reset();
 	list_append(&mounts, &mount->link);
 	if (dir)
 		list_append(&dir->mounts, &mount->sibling);

@@ -82,6 +82,13 @@ struct node_spec {
 	bool bare;          /* a file that is not about to be opened, so needs no memfd yet */
 };
 
+/* What the view needs beside a node's attributes. */
+struct node_facts {
+	bool in_use; /* a guest may change its size and times unseen */
+	struct timespec content_ctime;
+	const char *target; /* of a symlink, if it is known */
+};
+
 /* `replaced` is what `new_name` names now, or NULL. */
 struct move {
 	struct node *old_dir, *new_dir, *node, *replaced;
@@ -147,6 +154,9 @@ struct node_ops {
 	void (*visit_children)(struct node *dir, void (*visit)(struct node *child, void *context),
 			       void *context);
 
+	/* Set where nodes may be in the view, with the duties that fs/view.h states. */
+	void (*describe)(struct node *node, struct node_facts *facts);
+
 	/* An unlinked node is left only in guests' descriptors, which keep its contents alive. */
 	void (*idle)(struct node *node);
 	/* The node was just found behind the actor's descriptor `fd`, whose host status is `st`. */
@@ -171,6 +181,9 @@ struct node {
 	bool linkable; /* made by O_TMPFILE, and may still get a name */
 	bool inert;    /* a host device, which opens nothing */
 	struct attr attr;
+	struct {
+		uint32_t epoch, ref;
+	} view;
 	struct list mounts;    /* on names in this folder */
 	struct list observers; /* struct observer */
 	struct xattr *xattrs;

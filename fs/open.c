@@ -2,6 +2,7 @@
 #include "fs/device.h"
 #include "fs/fifo.h"
 #include "fs/standin.h"
+#include "fs/view.h"
 #include "fs/walk.h"
 
 #include <dirent.h>
@@ -68,6 +69,8 @@ static int open_node(const struct actor *actor, struct node *node, int flags)
 
 	if (fd < 0)
 		return fd;
+	if (S_ISDIR(node->attr.mode) && flags & O_DIRECTORY)
+		view_publish_listing(actor, node);
 	node_notify(node, IN_OPEN);
 	if (flags & O_TRUNC && S_ISREG(node->attr.mode))
 		node_notify(node, IN_MODIFY);

@@ -9,6 +9,9 @@
 /* Linux opens a file for neither reading nor writing with this access mode. */
 #define O_NO_ACCESS O_ACCMODE
 
+#define KERNEL_O_LARGEFILE 0100000
+#define STATUS_FLAGS (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_NONBLOCK)
+
 /* The sentry shares the offsets of the folders that were used last. */
 #define MAX_SHARED 24
 
@@ -103,6 +106,12 @@ int standin_open_lockable(struct node *dir, int flags)
 	handle->lockable = true;
 	handle_hold(handle);
 	return content_open(dir->lock_file, O_RDONLY);
+}
+
+int standin_status_flags(const struct handle *handle)
+{
+	return (handle->open_flags & STATUS_FLAGS) |
+	       (handle->kind == HANDLE_PATH ? 0 : KERNEL_O_LARGEFILE);
 }
 
 int64_t standin_tell(struct handle *handle, const struct actor *actor, int fd)

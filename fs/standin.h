@@ -18,3 +18,6 @@ int64_t standin_tell(struct handle *handle, const struct actor *actor, int fd);
 
 /* Sets the offset. False if the sentry no longer shares it: then the guest must seek. */
 bool standin_seek(struct handle *handle, int64_t position);
+
+/* What F_GETFL is to give. */
+int standin_status_flags(const struct handle *handle);

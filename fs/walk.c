@@ -1,6 +1,6 @@
 #include "fs/walk.h"
 
-#include "fs/handle.h"
+#include "fs/view.h"
 
 #define MAX_LINKS 40
 #define WALK_SCOPED (WALK_BENEATH | WALK_IN_ROOT)
@@ -103,6 +103,8 @@ int walk_lookup(struct walk *walk, struct node **out)
 			return err;
 	} else if (walk->kind == LAST_DOT_DOT && dir != walk->root && dir->parent) {
 		node = node_get(dir->parent);
+		view_publish(dir);
+		view_publish(node);
 	} else if (walk->kind == LAST_DOT_DOT && walk->flags & WALK_BENEATH) {
 		return -EXDEV;
 	} else {

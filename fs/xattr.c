@@ -1,6 +1,7 @@
 #include "fs/xattr.h"
 
 #include "fs/quota.h"
+#include "fs/view.h"
 
 #include <linux/limits.h>
 #include <sys/inotify.h>
@@ -144,6 +145,7 @@ ssize_t xattr_list(struct node *node, const struct cred *cred, char *names, size
 static int changed(struct node *node)
 {
 	node->attr.ctime = wall_clock();
+	view_withdraw(node);
 	node_notify(node, IN_ATTRIB);
 	return 0;
 }

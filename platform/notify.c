@@ -117,6 +117,7 @@ static void on_notification(struct watch *watch, uint32_t events)
 		answer_substitute(tracee, &call);
 	} else if (tracee->state == TRACEE_RUNNING) {
 		tracee->state = TRACEE_NOTIFIED;
+		tracee->call_site = request.data.instruction_pointer;
 		trap_serve(tracee, &call);
 	} else {
 		tracee_kill(tracee);

@@ -1,6 +1,7 @@
 /* Undoes the interruptions that a guest would not see on plain Linux. */
 #include "platform/procfs.h"
 #include "platform/trap_internal.h"
+#include "platform/x86_64/stub_abi.h"
 
 #include <signal.h>
 
@@ -64,12 +65,31 @@ static void set_result(struct tracee *tracee, long result)
 	regs_store(tracee->tid, &tracee->regs);
 }
 
+/* The fast path has followed a bad pointer, for which Linux would give EFAULT. */
+static bool recover_from_fault(struct tracee *tracee, int signal)
+{
+	uint64_t at = regs_instruction(&tracee->regs);
+	siginfo_t info;
+
+	if ((signal != SIGSEGV && signal != SIGBUS) || at < STUB_GUARDED || at >= STUB_FAULTED ||
+	    ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &info) < 0 || info.si_code <= SI_USER)
+		return false;
+	regs_jump(&tracee->regs, STUB_FAULTED);
+	regs_store(tracee->tid, &tracee->regs);
+	return true;
+}
+
 void restart_signal_stop(struct tracee *tracee, int signal)
 {
 	if (tracee->state != TRACEE_RUNNING || regs_load(tracee->tid, &tracee->regs) < 0) {
 		follow_signal(tracee, signal);
 		return;
 	}
+	if (recover_from_fault(tracee, signal)) {
+		tracee_resume(tracee, 0);
+		return;
+	}
+
 	struct syscall call = regs_call(&tracee->regs);
 	long result = call.nr < 0 ? 0 : regs_result(&tracee->regs);
 	bool known = syscall_equal(&call, &tracee->call);

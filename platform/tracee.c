@@ -272,6 +272,7 @@ static void on_seccomp_stop(struct tracee *tracee)
 		struct syscall call = regs_call(&tracee->regs);
 
 		tracee->state = TRACEE_AT_ENTRY;
+		tracee->call_site = regs_instruction(&tracee->regs);
 		trap_serve(tracee, &call);
 	}
 }

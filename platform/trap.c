@@ -112,6 +112,31 @@ long trap_install_fd(struct tracee *tracee, int fd, int number, int flags, trap_
 	return -EDEFERRED;
 }
 
+long trap_repeat(struct tracee *tracee)
+{
+	tracee->action = (struct trap_action){ .kind = ACTION_REPEAT };
+	return -EDEFERRED;
+}
+
+int trap_write_code(struct tracee *tracee, guest_addr to, const void *from, size_t size)
+{
+	if (to < STUB_END || to > GUEST_ADDRESS_END || size > GUEST_ADDRESS_END - to)
+		return -EFAULT;
+	for (size_t done = 0; done < size;) {
+		uint64_t word = 0, skip = (to + done) % sizeof(word), at = to + done - skip;
+		size_t part = MIN(size - done, sizeof(word) - skip);
+
+		if (part < sizeof(word) &&
+		    syscall(__NR_ptrace, PTRACE_PEEKDATA, (long)tracee->tid, at, &word) < 0)
+			return last_error();
+		memcpy((char *)&word + skip, (const char *)from + done, part);
+		if (ptrace(PTRACE_POKEDATA, tracee->tid, at, word) < 0)
+			return last_error();
+		done += part;
+	}
+	return 0;
+}
+
 int trap_commit(struct tracee *tracee)
 {
 	if (tracee->state != TRACEE_NOTIFIED || tracee->committed)
@@ -311,6 +336,15 @@ static void run_continue(struct tracee *tracee)
 		tracee_resume(tracee, 0);
 }
 
+static void run_repeat(struct tracee *tracee)
+{
+	trap_end_call(tracee);
+	regs_reenter(&tracee->regs, &tracee->call);
+	regs_store(tracee->tid, &tracee->regs);
+	release_signals(tracee);
+	tracee_resume(tracee, 0);
+}
+
 static long delivered(struct tracee *tracee, long result)
 {
 	end_delivery(tracee);
@@ -356,6 +390,8 @@ void trap_proceed(struct tracee *tracee, long result)
 	}
 	if (tracee->action.kind == ACTION_CONTINUE)
 		run_continue(tracee);
+	else if (tracee->action.kind == ACTION_REPEAT)
+		run_repeat(tracee);
 	else
 		run_substitute(tracee);
 }

@@ -30,6 +30,7 @@ enum trap_action_kind {
 	ACTION_CONTINUE,
 	ACTION_SUBSTITUTE,
 	ACTION_INSTALL,
+	ACTION_REPEAT,
 };
 
 struct trap_action {
@@ -55,6 +56,7 @@ struct tracee {
 	pid_t tid;
 	/* The call being served, as the guest made it. */
 	struct syscall call;
+	guest_addr call_site; /* just past its instruction */
 	struct waiter waiter;
 
 	/* The rest is the platform's. */
@@ -175,6 +177,18 @@ long trap_substitute_until(struct tracee *tracee, struct syscall call, struct wa
  * guest's number or an error; if it is NULL, that is the call's result.
  */
 long trap_install_fd(struct tracee *tracee, int fd, int number, int flags, trap_step *then);
+
+/*
+ * From a step that follows a substitute: has the guest make its own call again, as if for the
+ * first time.
+ */
+long trap_repeat(struct tracee *tracee);
+
+/*
+ * From such a step too: writes to private memory whatever its protection, as a debugger does. The
+ * range starts above the stub. It is not atomic, so no other thread may be running there.
+ */
+int trap_write_code(struct tracee *tracee, guest_addr to, const void *from, size_t size);
 
 /*
  * TRAP_SCRATCH_SIZE bytes of guest memory for a substitute's arguments, until the call ends, or 0

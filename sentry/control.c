@@ -193,6 +193,7 @@ void control_encode_config(struct buf *payload, const struct sandbox_config *con
 {
 	buf_put_u32(payload, CONTROL_VERSION);
 	buf_put_u32(payload, config->read_only);
+	buf_put_u32(payload, config->no_fast_path);
 	buf_put_u32(payload, config->platform);
 	buf_put_u32(payload, config->project_view);
 	buf_put_u32(payload, config->rootfs.kind);
@@ -259,6 +260,7 @@ int control_decode_config(const struct buf *payload, struct sandbox_config *conf
 
 	read_in_range(&reader, CONTROL_VERSION, CONTROL_VERSION);
 	config->read_only = read_bool(&reader);
+	config->no_fast_path = read_bool(&reader);
 	config->platform = read_in_range(&reader, PLATFORM_AUTO, PLATFORM_PTRACE);
 	config->project_view = read_bool(&reader);
 	config->rootfs.kind = read_in_range(&reader, ROOTFS_HOST, ROOTFS_UNPACKED);
@@ -417,6 +419,7 @@ void control_encode_report(struct buf *payload, const struct command_report *rep
 	buf_put_u64(payload, report->peak_memory_bytes);
 	buf_put_u64(payload, report->overlay_bytes);
 	buf_put_u64(payload, report->denied);
+	buf_put_u64(payload, report->served_calls);
 }
 
 static bool is_final_status(int status)
@@ -434,6 +437,7 @@ int control_decode_report(const struct buf *payload, struct command_report *repo
 	report->peak_memory_bytes = reader_u64(&reader);
 	report->overlay_bytes = reader_u64(&reader);
 	report->denied = reader_u64(&reader);
+	report->served_calls = reader_u64(&reader);
 	return is_final_status(report->wait_status) ? reader_finish(&reader) : -EBADMSG;
 }
 

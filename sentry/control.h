@@ -50,9 +50,10 @@ enum control_type {
 	CONTROL_RESUME,  /* answered by DONE */
 	CONTROL_STATUS,  /* answered by STATUS: struct sandbox_status, then the command's words */
 	CONTROL_WAIT,    /* answered by ENDED */
-	CONTROL_ALLOWANCE, /* u64, before the command of an EXEC starts: the sandbox's --max-output
-			    */
-	CONTROL_DELETE,    /* u32 force; answered by DONE with u32 "was running", then by ENDED */
+	CONTROL_ALLOWANCE,  /* u64, before the command of an EXEC starts: the sandbox's --max-output
+			     */
+	CONTROL_DELETE,     /* u32 force; answered by DONE with u32 "was running", then by ENDED */
+	CONTROL_FIND_SITES, /* from the sentry: a library attached, and a pipe for its call sites */
 
 	CONTROL_TYPE_LIMIT,
 };
@@ -103,6 +104,7 @@ struct sandbox_config {
 	bool named;
 	bool read_only;
 	enum platform_kind platform;
+	bool no_fast_path;
 	/* Shows only what RULE_INCLUDE, RULE_PASSAGE and RULE_SHOW name. */
 	bool project_view;
 	uint32_t rule_count, mount_count;
@@ -163,7 +165,7 @@ enum limit_kind {
 struct command_report {
 	int wait_status; /* as from waitpid() */
 	enum limit_kind limit;
-	uint64_t cpu_ms, peak_memory_bytes, overlay_bytes, denied;
+	uint64_t cpu_ms, peak_memory_bytes, overlay_bytes, denied, served_calls;
 };
 
 enum exit_status {

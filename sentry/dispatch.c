@@ -8,7 +8,7 @@
 #include "sentry/table.h"
 #include "sentry/task.h"
 
-static uint64_t denied;
+static uint64_t denied, served;
 
 static void take_census(struct timer *timer)
 {
@@ -29,6 +29,7 @@ static long run_handler(struct task *task, const struct syscall_row *row)
 	tap_drain();
 	long result = row->handler(task, &task->tracee.call);
 	tap_drain();
+	fast_path_review(task);
 	return result;
 }
 
@@ -51,8 +52,11 @@ static long decide(struct tracee *tracee, long unused)
 
 static long serve(struct tracee *tracee)
 {
-	long result = lock_catch_up(task_of(tracee), decide);
+	long result = fast_path_prepare(task_of(tracee));
 
+	served++;
+	if (!result)
+		result = lock_catch_up(task_of(tracee), decide);
 	return result ? result : decide(tracee, 0);
 }
 
@@ -74,4 +78,9 @@ int dispatch_init(void)
 uint64_t dispatch_denied(void)
 {
 	return denied;
+}
+
+uint64_t dispatch_served(void)
+{
+	return served;
 }

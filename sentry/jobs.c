@@ -20,7 +20,7 @@ struct job {
 	struct request *request;
 	pid_t pid;          /* 0 until it is born */
 	int pending_signal; /* what was sent before that */
-	uint64_t denied_before;
+	uint64_t denied_before, served_before;
 
 	/* What its birth needs. */
 	struct buf payload;
@@ -52,6 +52,7 @@ static struct job *job_new(struct list *list)
 
 	job->id = ++last_id;
 	job->denied_before = dispatch_denied();
+	job->served_before = dispatch_served();
 	list_append(list, &job->link);
 	return job;
 }
@@ -120,6 +121,7 @@ static void report_end(const struct job *job, int status)
 		.peak_memory_bytes = (uint64_t)used->ru_maxrss * 1024,
 		.overlay_bytes = quota_used(),
 		.denied = dispatch_denied() - job->denied_before,
+		.served_calls = dispatch_served() - job->served_before,
 	};
 
 	control_encode_report(&payload, &report);

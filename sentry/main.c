@@ -30,6 +30,8 @@ static void configure(struct control_message *message)
 	message->payload = (struct buf){ 0 };
 	if (control_decode_config(&configuration.payload, &config) < 0)
 		bad_message();
+	if (!config.no_fast_path)
+		fast_path_enable();
 }
 
 static void start(const struct control_message *message)

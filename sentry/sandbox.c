@@ -81,6 +81,7 @@ void sandbox_finish(int wait_status, enum limit_kind limit)
 		.peak_memory_bytes = MAX((uint64_t)guests.ru_maxrss * 1024, limits_peak_memory()),
 		.overlay_bytes = quota_used(),
 		.denied = dispatch_denied(),
+		.served_calls = dispatch_served(),
 	};
 	control_encode_report(&payload, &report);
 	send_and_exit(CONTROL_EXITED, &payload);

@@ -1,6 +1,7 @@
 /* The argument rules that rows of sentry/table.def name. For sentry/table.c alone. */
 #pragma once
 
+#include "platform/view_abi.h"
 #include "platform/x86_64/stub_abi.h"
 #include "sentry/table.h"
 
@@ -9,7 +10,6 @@
 #include <asm/termbits.h>
 #include <fcntl.h>
 #include <linux/ioprio.h>
-#include <linux/seccomp.h>
 #include <sys/mman.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
@@ -67,9 +67,15 @@ static const struct pass_rule splice_at_offset[] = {
 	RULE("an output offset", NOT_NULL(3)),
 };
 
+static const struct pass_rule identifying[] = {
+	RULE("the stub's mark, to tell which inode it is", BITS(2, UINT64_MAX, VIEW_IDENTIFY)),
+};
+
 static const struct pass_rule harmless_fcntls[] = {
 	WITH(1, F_GETFD), WITH(1, F_SETFD), WITH(1, F_SETFL), WITH(1, F_DUPFD),
 	WITH(1, F_DUPFD_CLOEXEC), WITH(1, F_DUPFD_QUERY),
+	RULE("`F_GETFL` with the stub's mark",
+	     INT_IS(1, F_GETFL), BITS(2, UINT64_MAX, VIEW_IDENTIFY)),
 };
 
 static const struct pass_rule harmless_ioctls[] = {
@@ -94,12 +100,6 @@ static const struct pass_rule harmless_personalities[] = {
 	RULE("a query", INT_IS(0, UINT32_MAX)),
 	RULE("no flags but `PER_LINUX32`, `UNAME26` and `ADDR_NO_RANDOMIZE`",
 	     BITS(0, UINT32_MAX & ~(uint32_t)(PER_LINUX32 | UNAME26 | ADDR_NO_RANDOMIZE), 0)),
-};
-
-static const struct pass_rule no_listener[] = {
-	RULE("a filter without a listener",
-	     INT_IS(0, SECCOMP_SET_MODE_FILTER), BITS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER, 0)),
-	WITH(0, SECCOMP_GET_ACTION_AVAIL),
 };
 
 static const struct pass_rule own_process[] = {

@@ -144,7 +144,10 @@ static struct task *task_new(pid_t tid, struct process *process, struct cred *cr
 
 struct task *task_create_first(pid_t pid, struct cred *cred, struct fs_context *fs)
 {
-	return task_new(pid, process_new(pid, NULL), cred, fs);
+	struct task *task = task_new(pid, process_new(pid, NULL), cred, fs);
+
+	fast_path_enter(task, NULL, 0);
+	return task;
 }
 
 size_t task_total(void)
@@ -208,6 +211,7 @@ void task_cloned(struct tracee *tracee, pid_t child)
 
 	struct task *task = task_new(child, process, cred_get(parent->actor.cred), fs);
 	task->parent_tid = process == parent->process ? parent->parent_tid : tracee->tid;
+	fast_path_enter(task, parent, parent->clone_flags);
 	shm_inherit(task, parent, parent->clone_flags);
 	sem_inherit(task, parent, parent->clone_flags);
 }
@@ -217,6 +221,8 @@ void task_execed(struct tracee *tracee)
 	struct task *task = task_of(tracee);
 
 	task->actor.tid = tracee->tid;
+	fast_path_leave(task);
+	fast_path_enter(task, NULL, 0);
 	shm_leave(task);
 	task->process->memory_id = ++last_memory_id;
 	task->process->borrows_memory = false;
@@ -250,6 +256,7 @@ void task_exited(struct tracee *tracee, int status)
 		end_other_threads(task, status);
 	trace_task_exited(task, status);
 	task_end_clone(task);
+	fast_path_leave(task);
 	shm_leave(task);
 	sem_leave(task);
 	exec_request_free(task->exec);

@@ -4,6 +4,7 @@
 #include "fs/proc/proc.h"
 #include "fs/vfs.h"
 #include "platform/trap.h"
+#include "sentry/fast/path.h"
 #include "sentry/folder_reads.h"
 #include "sentry/ipc/ipc.h"
 
@@ -54,6 +55,7 @@ struct task {
 	/* Its tie to the guest that traces it, if one does. */
 	struct trace *trace;
 	struct task_ipc ipc;
+	struct task_fast fast;
 	struct proc_name proc_name;
 };
 

@@ -13,10 +13,10 @@ $(BUILD)/obj/plain/%.o: %.c
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
 UNIT := $(TEST_BUILD)/unit
-$(UNIT): $(call objects,$(wildcard test/unit/*.c) $(filter-out %/main.c,$(RUNSBX_SOURCES))) \
-		$(LIBRARY)
+$(UNIT): $(call objects,$(wildcard test/unit/*.[cS]) $(filter-out %/main.c,$(RUNSBX_SOURCES)) \
+		$(SITES_SOURCES)) $(LIBRARY)
 	@mkdir -p $(@D)
-	$(CC) $(SANITIZER) $(ALL_LDFLAGS) -o $@ $^ $(CRITERION_LIBS) -pthread
+	$(CC) $(SANITIZER) $(ALL_LDFLAGS) -o $@ $^ $(CRITERION_LIBS) $(SITES_LIBS) -pthread
 
 E2E := $(TEST_BUILD)/e2e
 $(E2E): $(call plain_objects,$(wildcard test/e2e/*.c)) $(TEST_SUPPORT)

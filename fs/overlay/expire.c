@@ -15,6 +15,7 @@ uint32_t overlay_epoch;
 void overlay_expire(void)
 {
 	overlay_epoch++;
+	view_reset();
 	origin_close_folders();
 }
 
@@ -43,6 +44,7 @@ void overlay_node_update(struct overlay_node *node, struct origin *origin, const
 		origin_put(origin);
 		return;
 	}
+	view_withdraw(&node->node);
 	node->node.attr = attr_from_host(st);
 	node->node.attr.nlink = MAX(node->node.attr.nlink, 1);
 	node->node.attr.ino = ino;
@@ -89,6 +91,7 @@ static void empty_folder(struct overlay_node *dir)
 		if (dir->folder.slots[i - 1].entry)
 			entry_free(dir->folder.slots[i - 1].entry);
 	}
+	view_withdraw(&dir->node);
 	dir->node.attr.nlink = 0;
 	dir->node.unlinked = true;
 }

@@ -11,33 +11,32 @@
 
 #define KEPT_OPEN_FLAGS (O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | O_TRUNC)
 
+/* Half the age at which the host renews an access time. */
+#define ATIME_LIFE_SECONDS (12L * 60 * 60)
+
 /* Files that a guest may be filling, and unlinked ones that it may hold. Each has a reference. */
 static struct list busy;
-
-static bool same_time(struct timespec a, struct timespec b)
-{
-	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
-}
-
-static bool is_later(struct timespec a, struct timespec b)
-{
-	return a.tv_sec > b.tv_sec || (a.tv_sec == b.tv_sec && a.tv_nsec > b.tv_nsec);
-}
 
 static void take_status(struct overlay_node *node, const struct stat *st)
 {
 	struct attr *attr = &node->node.attr;
-	bool modified = !same_time(st->st_ctim, node->file.content_ctime) ||
-			!same_time(st->st_mtim, attr->mtime);
 
-	if (modified && is_later(st->st_ctim, attr->ctime))
-		attr->ctime = st->st_ctim;
+	attr->ctime = view_content_ctime(st, attr->ctime, attr->mtime, node->file.content_ctime);
 	node->file.content_ctime = st->st_ctim;
 	attr->size = st->st_size;
 	attr->blocks = st->st_blocks;
 	attr->atime = st->st_atim;
 	attr->mtime = st->st_mtim;
 	quota_set(&node->file.charged, (uint64_t)st->st_blocks * S_BLKSIZE);
+}
+
+/* Comes before anything that lets the memfd's size or times change. */
+static void unsettle(struct overlay_node *node)
+{
+	if (!node->file.unsettled)
+		view_withdraw(&node->node);
+	node->file.unsettled = true;
+	node->file.looks = 0;
 }
 
 int file_set_content(struct overlay_node *node, struct content *content)
@@ -53,15 +52,16 @@ int file_set_content(struct overlay_node *node, struct content *content)
 	node->file.content = content;
 	node->file.content_ctime = st.st_ctim;
 	node->file.content_handle.lockable = true;
+	node->file.content_handle.is_content = true;
 	handle_register(&node->file.content_handle, &node->node, &st);
 	take_status(node, &st);
+	unsettle(node);
 	overlay_mark_changed(node);
 	return 0;
 }
 
-static int refresh(struct node *base)
+static int measure(struct overlay_node *node)
 {
-	struct overlay_node *node = overlay_node_of(base);
 	struct stat st;
 
 	if (!node->file.content)
@@ -90,6 +90,38 @@ static bool is_in_use(const struct overlay_node *node, bool writers_only)
 	return in_use < 0 ? list_linked(&node->file.content_handle.held_link) : in_use;
 }
 
+/* A probe costs half a served call, so it waits for the second, fourth, eighth... look. */
+static bool has_settled(struct overlay_node *node)
+{
+	struct file *file = &node->file;
+
+	if (!file->unsettled || !view_is_open() || ++file->looks < 2 ||
+	    file->looks & (file->looks - 1))
+		return false;
+	return !is_in_use(node, false);
+}
+
+static int refresh(struct node *base)
+{
+	struct overlay_node *node = overlay_node_of(base);
+	bool settled = has_settled(node);
+	int err = measure(node);
+
+	if (err == 0 && settled) {
+		node->file.unsettled = false;
+		view_withdraw(base);
+		view_publish(base);
+	}
+	return err;
+}
+
+static void describe(struct node *base, struct node_facts *facts)
+{
+	const struct file *file = &overlay_node_of(base)->file;
+
+	*facts = (struct node_facts){ file->unsettled, file->content_ctime, file->target };
+}
+
 static void drop_content(struct overlay_node *node)
 {
 	content_free(take_ptr(&node->file.content));
@@ -99,7 +131,7 @@ static void drop_content(struct overlay_node *node)
 void overlay_measure(void)
 {
 	list_for_each(node, &busy, struct overlay_node, file.busy_link)
-		refresh(&node->node);
+		measure(node);
 }
 
 /* Even a reader fills these, by touching them through a mapping. */
@@ -114,10 +146,10 @@ static void reclaim(struct overlay_node *node)
 	bool linked = base->attr.nlink > 0;
 	bool done = (linked || base->refs == base->descriptor_refs) && !is_in_use(node, linked);
 
-	refresh(base);
+	measure(node);
 	if (done && linked && has_holes(base)) {
 		done = !is_in_use(node, false);
-		refresh(base);
+		measure(node);
 	}
 	if (!done)
 		return;
@@ -193,6 +225,9 @@ static int open_host_file(struct overlay_node *node, int flags)
 	if (fd < 0)
 		return fd;
 	/* The host may have changed the file, and a reader must be told the size that it finds. */
+	if (attr->size != st.st_size || attr->blocks != st.st_blocks ||
+	    !view_same_time(attr->mtime, st.st_mtim) || !view_same_time(attr->ctime, st.st_ctim))
+		view_withdraw(&node->node);
 	attr->size = st.st_size;
 	attr->blocks = st.st_blocks;
 	if (!node->changed) {
@@ -201,6 +236,16 @@ static int open_host_file(struct overlay_node *node, int flags)
 	}
 	handle_hold(file_claim_host_inode(node, &st));
 	return fd;
+}
+
+/* As the host's "relatime" has it. */
+static bool read_moves_atime(const struct overlay_node *node)
+{
+	const struct attr *attr = &node->node.attr;
+
+	return !view_is_later(attr->atime, attr->mtime) ||
+	       !view_is_later(attr->atime, node->file.content_ctime) ||
+	       wall_clock().tv_sec - attr->atime.tv_sec > ATIME_LIFE_SECONDS;
 }
 
 static int open_file(struct node *base, const struct actor *actor, int flags)
@@ -217,7 +262,12 @@ static int open_file(struct node *base, const struct actor *actor, int flags)
 	}
 
 	int err = ensure_content(node, actor, flags & O_TRUNC);
-	int fd = err < 0 ? err : content_open(file->content, flags & KEPT_OPEN_FLAGS);
+	if (err < 0)
+		return err;
+	if (writing || has_holes(base) || read_moves_atime(node))
+		unsettle(node);
+
+	int fd = content_open(file->content, flags & KEPT_OPEN_FLAGS);
 	if (fd < 0)
 		return fd;
 	handle_hold(&file->content_handle);
@@ -236,6 +286,7 @@ static int change_content(struct overlay_node *node, unsigned int fields, const 
 	struct timespec times[2];
 	char path[CONTENT_PATH_SIZE];
 
+	unsettle(node);
 	/* By path, since watchers would take the close of a descriptor for a guest's. */
 	content_path(node->file.content, path);
 	if (attr_times(fields, attr, times) && utimensat(AT_FDCWD, path, times, 0) < 0)
@@ -267,8 +318,11 @@ static int read_link(struct node *base, const struct actor *actor, char out[PATH
 		return (int)(stpcpy(out, node->file.target) - out);
 
 	int length = node->origin ? origin_readlink(node->origin, out) : -ENOENT;
-	if (length >= 0)
-		node->file.target = xstrdup(out);
+	if (length < 0)
+		return length;
+	node->file.target = xstrdup(out);
+	view_withdraw(base);
+	view_publish(base);
 	return length;
 }
 
@@ -314,6 +368,7 @@ const struct node_ops overlay_file_ops = {
 	.open = open_file,
 	.make_private = make_private,
 	.open_content = open_content,
+	.describe = describe,
 	.idle = idle,
 	.destroy = destroy,
 };

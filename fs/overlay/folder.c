@@ -7,6 +7,11 @@
 
 #include <dirent.h>
 
+/* Reading ahead: how many names, after how many look-ups, and more for a folder never listed. */
+#define READ_AHEAD 64UL
+#define BURST 2
+#define SIZE_PER_LOOK_UP 4096
+
 /* Asks the host about a name. `entry` is NULL or LISTED. */
 static int resolve(struct overlay_node *dir, const char *name, struct entry **entry)
 {
@@ -27,25 +32,6 @@ static int resolve(struct overlay_node *dir, const char *name, struct entry **en
 	autonode struct node *node = overlay_node_from_host(dir->node.mount, origin, &st);
 	(*entry)->in_image = true;
 	entry_set(*entry, ENTRY_PRESENT, node);
-	return 0;
-}
-
-static int lookup(struct node *node, const struct actor *actor, const char *name, struct node **out)
-{
-	struct overlay_node *dir = overlay_node_of(node);
-	struct entry *entry = entry_check(entry_find(dir, name));
-
-	folder_check(dir);
-	if (entry ? entry->state == ENTRY_LISTED : !dir->folder.complete) {
-		int err = resolve(dir, name, &entry);
-
-		if (err < 0)
-			return err;
-	}
-	if (!entry || entry->state != ENTRY_PRESENT)
-		return -ENOENT;
-	node_place(entry->node, node, name);
-	*out = node_get(entry->node);
 	return 0;
 }
 
@@ -93,6 +79,65 @@ static int complete(struct overlay_node *dir)
 	if (overlay_epoch)
 		folder_drop_unlisted(dir);
 	dir->folder.complete = true;
+	return 0;
+}
+
+/* Whether more look-ups are likely enough to pay for those that would be made in vain. */
+static bool is_being_searched(struct overlay_node *dir, const struct actor *actor,
+			      const struct entry *found)
+{
+	/* A walk opens a folder's folders whether or not it cares about the files. */
+	if (!view_is_open() || S_ISDIR(found->node->attr.mode) ||
+	    node_permission(&dir->node, actor->cred, R_OK) < 0)
+		return false;
+	dir->folder.look_ups++;
+	if (dir->folder.complete)
+		return dir->folder.visible <= READ_AHEAD || dir->folder.look_ups >= BURST;
+	return dir->folder.look_ups >= BURST + dir->node.attr.size / SIZE_PER_LOOK_UP;
+}
+
+/* Looks up the names that a listing gives after `from`, or all in a small folder. */
+static void read_ahead(struct overlay_node *dir, const struct entry *from)
+{
+	const struct folder *folder = &dir->folder;
+
+	if (complete(dir) < 0)
+		return;
+
+	size_t end = folder->length <= 2 * READ_AHEAD ? folder->length
+						      : folder_rank(folder, from->serial);
+	for (size_t i = end; i-- > 0 && end - i <= 2 * READ_AHEAD;) {
+		struct entry *entry = folder->slots[i].entry;
+
+		if (!entry || entry->state != ENTRY_LISTED || mount_on(&dir->node, entry->name) ||
+		    resolve(dir, entry->name, &entry) < 0 || entry->state != ENTRY_PRESENT)
+			continue;
+		/* One with another link stays where a guest found it. */
+		if (!entry->node->parent)
+			node_place(entry->node, &dir->node, entry->name);
+		view_publish_name(&dir->node, entry->name, entry->node);
+	}
+	dir->folder.look_ups = 0;
+}
+
+static int lookup(struct node *node, const struct actor *actor, const char *name, struct node **out)
+{
+	struct overlay_node *dir = overlay_node_of(node);
+	struct entry *entry = entry_check(entry_find(dir, name));
+
+	folder_check(dir);
+	if (entry ? entry->state == ENTRY_LISTED : !dir->folder.complete) {
+		int err = resolve(dir, name, &entry);
+
+		if (err < 0)
+			return err;
+		if (entry->state == ENTRY_PRESENT && is_being_searched(dir, actor, entry))
+			read_ahead(dir, entry);
+	}
+	if (!entry || entry->state != ENTRY_PRESENT)
+		return -ENOENT;
+	node_place(entry->node, node, name);
+	*out = node_get(entry->node);
 	return 0;
 }
 
@@ -275,6 +320,11 @@ static int change(struct node *node, const struct actor *actor, unsigned int fie
 	return node_change_attr(node, actor, fields, attr);
 }
 
+/* A folder has nothing to add to its attributes. */
+static void describe(struct node *node, struct node_facts *facts)
+{
+}
+
 static void destroy(struct node *node)
 {
 	folder_free(&overlay_node_of(node)->folder);
@@ -291,5 +341,6 @@ const struct node_ops overlay_folder_ops = {
 	.change = change,
 	.load_xattrs = overlay_load_xattrs,
 	.visit_children = visit_children,
+	.describe = describe,
 	.destroy = destroy,
 };

@@ -5,6 +5,7 @@
 #include "fs/content.h"
 #include "fs/handle.h"
 #include "fs/origin.h"
+#include "fs/view.h"
 
 enum entry_state {
 	ENTRY_PRESENT,
@@ -42,6 +43,7 @@ struct folder {
 	bool complete;   /* a name that has no entry does not exist */
 	bool was_listed; /* it was complete in an earlier epoch */
 	uint32_t epoch;
+	unsigned int look_ups; /* of names that the host had to be asked for */
 };
 
 struct file {
@@ -52,6 +54,9 @@ struct file {
 	struct handle host_handle, content_handle;
 	/* The memfd's ctime when the sentry last looked, to tell when a guest has written. */
 	struct timespec content_ctime;
+	/* Whether the memfd may have changed unseen since, and how often a guest has asked. */
+	bool unsettled;
+	unsigned int looks;
 	struct copy_up *copy_up;
 	int copy_error;
 	uint64_t charged;
@@ -133,6 +138,7 @@ struct node *overlay_node_from_host(struct mount *mount, struct origin *origin,
 				    const struct stat *st);
 int overlay_node_create(struct mount *mount, const struct node_spec *spec, struct node **out);
 
+/* Goes with every change to a node, and takes it out of the view. */
 void overlay_mark_changed(struct overlay_node *node);
 int overlay_load_xattrs(struct node *base, bool writing);
 void overlay_node_destroy(struct overlay_node *node);

@@ -1,8 +1,8 @@
 /* maps and smaps: the host's, with each file named as the sandbox knows it. */
-#include "fs/handle.h"
+#include "fs/mapping.h"
 #include "fs/proc/snapshot.h"
 #include "fs/proc/task.h"
-#include "fs/vfs.h"
+#include "fs/view.h"
 #include "platform/x86_64/stub_abi.h"
 
 #include <inttypes.h>
@@ -11,14 +11,6 @@
 /* The column before the one where names start. */
 #define NAME_COLUMN 72
 
-struct mapping {
-	uint64_t start, end, offset;
-	const char *access; /* four letters, not terminated */
-	dev_t dev;
-	uint64_t ino;
-	const char *name;
-};
-
 /* A host file as the guest is to see it. A file has several mappings in a row, so one is kept. */
 struct shown_file {
 	dev_t host_dev, dev;
@@ -26,82 +18,19 @@ struct shown_file {
 	char name[PATH_MAX];
 };
 
-/* Reads a number that `separator` must follow. Leaves NULL in `*text` if that fails. */
-static uint64_t take_number(const char **text, int base, char separator)
-{
-	char *end;
-
-	if (!*text)
-		return 0;
-
-	uint64_t value = strtoull(*text, &end, base);
-
-	*text = end != *text && *end == separator ? end + 1 : NULL;
-	return value;
-}
-
-/* False for the lines of figures that follow a mapping in smaps. */
-static bool parse_mapping(const char *line, struct mapping *mapping)
-{
-	const size_t access_length = strlen("rwxp ");
-
-	mapping->start = take_number(&line, 16, '-');
-	mapping->end = take_number(&line, 16, ' ');
-	if (!line || strnlen(line, access_length) < access_length)
-		return false;
-	mapping->access = line;
-	line += access_length;
-	mapping->offset = take_number(&line, 16, ' ');
-
-	unsigned int major = (unsigned int)take_number(&line, 16, ':');
-	unsigned int minor = (unsigned int)take_number(&line, 16, ' ');
-
-	mapping->dev = makedev(major, minor);
-	mapping->ino = take_number(&line, 10, ' ');
-	if (!line)
-		return false;
-	mapping->name = line + strspn(line, " ");
-	return true;
-}
-
-/* What the kernel calls shared memory that never had a path. */
-static bool is_pathless(const char *name)
-{
-	return name[0] != '/' || skip_prefix(name, "/dev/zero ") ||
-	       skip_prefix(name, "/anon_hugepage ") || skip_prefix(name, "/memfd:");
-}
-
-/*
- * Under the host's overlayfs or btrfs, maps and stat() may disagree on a file's device, and then
- * no handle matches. The image shows such a file at the host's path, unless it was replaced.
- */
-static struct node *find_by_path(const struct actor *actor, const char *name)
-{
-	struct guest_path path;
-	struct node *node = NULL;
-
-	if (guest_path_set(&path, name) < 0 ||
-	    vfs_lookup(actor, &path, WALK_NO_SYMLINKS, &node) < 0)
-		return NULL;
-	return node;
-}
-
 /* A file that the sandbox cannot name shows as anonymous memory, never by the host's path. */
 static void identify(const struct actor *actor, const struct mapping *mapping,
 		     struct shown_file *file)
 {
-	const struct handle *handle = handle_find(mapping->dev, mapping->ino);
-
 	*file = (struct shown_file){ .host_dev = mapping->dev, .host_ino = mapping->ino };
-	if (!handle && is_pathless(mapping->name)) {
+	if (mapping_is_pathless(mapping)) {
 		file->dev = mapping->dev;
 		file->ino = mapping->ino;
 		format_into(file->name, sizeof(file->name), "%s", mapping->name);
 		return;
 	}
 
-	autonode struct node *node =
-		handle ? node_get(handle->node) : find_by_path(actor, mapping->name);
+	autonode struct node *node = mapping_node(actor, mapping);
 
 	if (!node || node_path(node, actor->fs->root, file->name) < 0) {
 		file->name[0] = '\0';
@@ -130,7 +59,8 @@ static void append_mapping(struct buf *out, const struct mapping *mapping,
 
 static bool is_stub(const struct mapping *mapping)
 {
-	return mapping->end <= STUB_END || mapping->start == STUB_DATA;
+	return mapping->end <= STUB_END || mapping->start == STUB_DATA ||
+	       view_has_inode(mapping->dev, mapping->ino);
 }
 
 int proc_show_maps(const struct pseudo_request *request, struct buf *out)
@@ -147,7 +77,7 @@ int proc_show_maps(const struct pseudo_request *request, struct buf *out)
 
 		if (out->length > SNAPSHOT_MAX_SIZE)
 			return -ENOMEM;
-		if (!parse_mapping(line, &mapping) || (!mapping.dev && !is_stub(&mapping))) {
+		if (!mapping_parse(line, &mapping) || (!mapping.dev && !is_stub(&mapping))) {
 			buf_append(out, line, strlen(line));
 			buf_append(out, "\n", 1);
 		} else if (is_stub(&mapping)) {

@@ -38,6 +38,11 @@ uint64_t regs_instruction(const struct regs *regs)
 	return regs->user.rip;
 }
 
+void regs_jump(struct regs *regs, uint64_t address)
+{
+	regs->user.rip = address;
+}
+
 void regs_set_call(struct regs *regs, const struct syscall *call)
 {
 	struct user_regs_struct *user = &regs->user;

@@ -13,6 +13,7 @@
 #endif
 
 #define GUEST_ELF_MACHINE EM_X86_64
+#define GUEST_AUDIT_ARCH AUDIT_ARCH_X86_64
 #define GUEST_PAGE_SIZE 4096ULL
 #define GUEST_ADDRESS_END 0x7ffffffff000ULL
 
@@ -37,6 +38,7 @@ long regs_result(const struct regs *regs);
 
 /* The address of the next instruction. */
 uint64_t regs_instruction(const struct regs *regs);
+void regs_jump(struct regs *regs, uint64_t address);
 
 /* At a stop before a call: makes it `call` instead. */
 void regs_set_call(struct regs *regs, const struct syscall *call);

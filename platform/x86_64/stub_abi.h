@@ -6,17 +6,29 @@
 
 /* Code and constants. Nothing is mapped below, so the filter guards them with one comparison. */
 #define STUB_START 0x10000
-#define STUB_END 0x12000
+#define STUB_END 0x14000
 
 /* The first constant: "/proc/thread-self/exe", the path of every exec that reaches the host. */
 #define STUB_EXEC_PATH STUB_START
 
+/* Where trampolines enter the fast path: from Go code, and from any other. */
+#define STUB_ENTER_GO (STUB_START + 0x20)
+#define STUB_ENTER (STUB_START + 0x60)
+
+/* Above the number of every call that it answers. */
+#define STUB_CALL_LIMIT 448
+
+/* A thread that faults from the first of these up to the second goes on at the second. */
+#define STUB_GUARDED (STUB_START + 0x100)
+#define STUB_FAULTED (STUB_START + 0x140)
+
 /*
- * Writable memory: struct stub_state, then the scratch slots. The heap starts after it, clear of
- * non-PIE programs and within the range where sanitizers expect a program. It is unaligned so
- * that touching its first page does not fault in a huge one.
+ * Writable memory: struct stub_state, struct view_context, and the scratch slots. The heap starts
+ * after it, clear of non-PIE programs and within the range where sanitizers expect a program. It is
+ * unaligned so that touching its first page does not fault in a huge one.
  */
 #define STUB_DATA 0x550000001000
+#define STUB_CONTEXT (STUB_DATA + 0x800)
 #define STUB_SCRATCH (STUB_DATA + 0x1000)
 #define STUB_SCRATCH_SIZE 0x400000
 

@@ -34,6 +34,7 @@ static int tie(struct task *tracer, struct task *task, bool seize, unsigned int 
 	list_append(&tracer->process->traces, &trace->link);
 	trace_count++;
 	task->trace = trace;
+	fast_path_review(task);
 	follow_begin(&task->tracee);
 	trace_set_options(trace, options);
 	return 0;

@@ -1,7 +1,9 @@
 /* Virtual capabilities, and prctl(), which is mostly about them. */
+#include "sentry/fast/path.h"
 #include "sentry/handlers.h"
 #include "sentry/sys/args.h"
 
+#include <linux/seccomp.h>
 #include <linux/securebits.h>
 #include <sys/prctl.h>
 
@@ -154,7 +156,6 @@ static bool is_harmless(int option)
 {
 	static const int harmless[] = {
 		PR_GET_SECCOMP,
-		PR_SET_SECCOMP,
 		PR_GET_CHILD_SUBREAPER,
 		PR_SET_CHILD_SUBREAPER,
 		PR_GET_TIMERSLACK,
@@ -194,6 +195,9 @@ long sys_prctl(struct task *task, const struct syscall *call)
 			return -EINVAL;
 		task->process->dumpable = value;
 		return 0;
+	case PR_SET_SECCOMP:
+		fast_path_bar(task);
+		return trap_continue(&task->tracee, TRAP_PROMPT);
 	case PR_SET_PTRACER:
 		/* Guests may trace each other without it. */
 		return 0;
@@ -215,4 +219,18 @@ long sys_prctl(struct task *task, const struct syscall *call)
 		return is_harmless(int_arg(call, 0)) ? trap_continue(&task->tracee, TRAP_PROMPT)
 						     : -EINVAL;
 	}
+}
+
+long sys_seccomp(struct task *task, const struct syscall *call)
+{
+	int operation = int_arg(call, 0);
+
+	if (operation != SECCOMP_GET_ACTION_AVAIL &&
+	    (operation != SECCOMP_SET_MODE_FILTER ||
+	     call->arg[1] & SECCOMP_FILTER_FLAG_NEW_LISTENER))
+		return -EINVAL;
+	/* With no filter, it only asks whether the flags are known. */
+	if (operation == SECCOMP_SET_MODE_FILTER && call->arg[2])
+		fast_path_bar(task);
+	return trap_continue(&task->tracee, TRAP_PROMPT);
 }

@@ -1,5 +1,5 @@
 /* The working folder, the root and the umask. */
-#include "fs/handle.h"
+#include "fs/view.h"
 #include "sentry/handlers.h"
 #include "sentry/sys/args.h"
 
@@ -11,6 +11,8 @@ long sys_getcwd(struct task *task, const struct syscall *call)
 
 	if (fs->cwd->attr.nlink == 0)
 		return -ENOENT;
+	view_publish_path(fs->cwd);
+
 	int length = node_path(fs->cwd, fs->root, path);
 	if (length >= 0)
 		length = format_into(text, sizeof(text), "%s%s", prefix, path);

@@ -1,46 +1,12 @@
 /* Listing folders. */
+#include "fs/listing.h"
 #include "fs/standin.h"
-#include "platform/buf.h"
+#include "fs/view.h"
 #include "sentry/handlers.h"
 #include "sentry/sys/args.h"
 
 /* Bounds the work of one call. Readers loop until they get nothing. */
 #define MAX_LISTING_BYTES (256 << 10)
-
-/* How both layouts start. After it, getdents64() has the type and the name. */
-struct __attribute__((packed)) record_head {
-	uint64_t ino, next;
-	uint16_t length;
-};
-
-struct listing {
-	struct lister lister;
-	struct buf records;
-	size_t room;
-	uint64_t position;
-	bool old_layout; /* getdents(): the name, and the type in the record's last byte */
-	bool full;
-};
-
-static bool add_record(struct lister *lister, const char *name, uint64_t ino, unsigned char type,
-		       uint64_t next)
-{
-	struct listing *listing = container_of(lister, struct listing, lister);
-	size_t name_size = strlen(name) + 1;
-	const struct record_head head = { ino, next,
-					  (uint16_t)ALIGN_UP(sizeof(head) + 1 + name_size, 8) };
-
-	listing->full = head.length > listing->room - listing->records.length;
-	if (listing->full)
-		return false;
-
-	char *record = memset(buf_extend(&listing->records, head.length), 0, head.length);
-	memcpy(record, &head, sizeof(head));
-	memcpy(record + sizeof(head) + !listing->old_layout, name, name_size);
-	record[listing->old_layout ? head.length - 1U : sizeof(head)] = (char)type;
-	listing->position = next;
-	return true;
-}
 
 static long sought(struct tracee *tracee, long result)
 {
@@ -73,14 +39,13 @@ static long list_folder(struct task *task, const struct syscall *call, bool old_
 	if (start < 0)
 		return -EBADF;
 
-	struct listing listing = {
-		.lister.emit = add_record,
-		.room = MIN((uint32_t)call->arg[2], MAX_LISTING_BYTES),
-		.old_layout = old_layout,
-	};
+	struct listing listing =
+		listing_new(MIN((uint32_t)call->arg[2], MAX_LISTING_BYTES), old_layout);
 	err = vfs_list(&task->actor, dir, (uint64_t)start, &listing.lister);
 
 	autobuf struct buf records = listing.records;
+	if (start == 0)
+		view_publish_listing(&task->actor, dir);
 	if (err == 0 && records.length == 0 && listing.full)
 		err = -EINVAL;
 	if (err == 0)

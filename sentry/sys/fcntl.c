@@ -1,14 +1,12 @@
 /* fcntl() and flock(). */
-#include "fs/handle.h"
+#include "fs/standin.h"
+#include "fs/view.h"
 #include "platform/procfs.h"
 #include "sentry/handlers.h"
 #include "sentry/lock.h"
 #include "sentry/sys/args.h"
 
 #include <sys/file.h>
-
-#define KERNEL_O_LARGEFILE 0100000
-#define STANDIN_STATUS_FLAGS (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_NONBLOCK)
 
 long sys_flock(struct task *task, const struct syscall *call)
 {
@@ -28,8 +26,8 @@ static long get_status(struct task *task, int fd)
 
 	if (!handle || handle->kind == HANDLE_DATA)
 		return trap_continue(&task->tracee, TRAP_PROMPT);
-	return (handle->open_flags & STANDIN_STATUS_FLAGS) |
-	       (handle->kind == HANDLE_PATH ? 0 : KERNEL_O_LARGEFILE);
+	view_publish_handle(handle);
+	return standin_status_flags(handle);
 }
 
 /* `owner` is as for F_SETOWN: a process or thread, a negated group, or 0. */

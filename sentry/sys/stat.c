@@ -1,14 +1,11 @@
 /* Calls that ask about a file. */
-#include "fs/handle.h"
+#include "fs/view.h"
 #include "sentry/handlers.h"
 #include "sentry/sys/args.h"
 
-#include <linux/securebits.h>
 #include <sys/statvfs.h>
-#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
-#define BLOCK_BYTES 4096
 #define STAT_FLAGS (AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_NO_AUTOMOUNT | AT_STATX_SYNC_TYPE)
 #define ST_VALID 0x20
 
@@ -33,22 +30,8 @@ static long stat_at(struct task *task, int dirfd, guest_addr name, guest_addr to
 
 	if (err < 0)
 		return err;
-	const struct attr *attr = &node->attr;
-	const struct stat st = {
-		.st_dev = node->mount->dev,
-		.st_ino = attr->ino,
-		.st_nlink = attr->nlink,
-		.st_mode = attr->mode,
-		.st_uid = attr->uid,
-		.st_gid = attr->gid,
-		.st_rdev = attr->rdev,
-		.st_size = attr->size,
-		.st_blksize = BLOCK_BYTES,
-		.st_blocks = attr->blocks,
-		.st_atim = attr->atime,
-		.st_mtim = attr->mtime,
-		.st_ctim = attr->ctime,
-	};
+	const struct view_status status = view_status_of(node);
+	const struct stat st = view_stat(&status);
 	return task_write(task, to, &st, sizeof(st));
 }
 
@@ -74,11 +57,6 @@ long sys_newfstatat(struct task *task, const struct syscall *call)
 	return stat_at(task, int_arg(call, 0), call->arg[1], call->arg[2], int_arg(call, 3));
 }
 
-static struct statx_timestamp statx_time(struct timespec time)
-{
-	return (struct statx_timestamp){ .tv_sec = time.tv_sec, .tv_nsec = (uint32_t)time.tv_nsec };
-}
-
 long sys_statx(struct task *task, const struct syscall *call)
 {
 	autonode struct node *node = NULL;
@@ -90,27 +68,8 @@ long sys_statx(struct task *task, const struct syscall *call)
 	if (err < 0)
 		return err;
 
-	const struct attr *attr = &node->attr;
-	const struct statx st = {
-		.stx_mask = STATX_BASIC_STATS,
-		.stx_blksize = BLOCK_BYTES,
-		.stx_attributes = node == node->mount->root ? STATX_ATTR_MOUNT_ROOT : 0,
-		.stx_attributes_mask = STATX_ATTR_MOUNT_ROOT,
-		.stx_nlink = attr->nlink,
-		.stx_uid = attr->uid,
-		.stx_gid = attr->gid,
-		.stx_mode = (uint16_t)attr->mode,
-		.stx_ino = attr->ino,
-		.stx_size = (uint64_t)attr->size,
-		.stx_blocks = (uint64_t)attr->blocks,
-		.stx_atime = statx_time(attr->atime),
-		.stx_ctime = statx_time(attr->ctime),
-		.stx_mtime = statx_time(attr->mtime),
-		.stx_rdev_major = major(attr->rdev),
-		.stx_rdev_minor = minor(attr->rdev),
-		.stx_dev_major = major(node->mount->dev),
-		.stx_dev_minor = minor(node->mount->dev),
-	};
+	const struct view_status status = view_status_of(node);
+	const struct statx st = view_statx(&status, node == node->mount->root);
 	return task_write(task, call->arg[4], &st, sizeof(st));
 }
 
@@ -118,8 +77,8 @@ static long write_statfs(const struct task *task, const struct mount *mount, gue
 {
 	struct statfs fs = {
 		.f_type = mount->magic,
-		.f_bsize = BLOCK_BYTES,
-		.f_frsize = BLOCK_BYTES,
+		.f_bsize = VIEW_BLOCK_BYTES,
+		.f_frsize = VIEW_BLOCK_BYTES,
 		.f_namelen = NAME_MAX,
 		.f_flags = ST_VALID | ST_NOSUID | (mount->read_only ? ST_RDONLY : 0),
 	};
@@ -150,19 +109,14 @@ static long access_at(struct task *task, int dirfd, guest_addr name, int mode, i
 {
 	autonode struct node *node = NULL;
 	struct actor actor = task->actor;
-	struct cred real = *actor.cred;
+	struct cred real = cred_for_access(actor.cred);
 	struct guest_path path;
 
 	if (mode & ~(R_OK | W_OK | X_OK) ||
 	    flags & ~(AT_EACCESS | AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH))
 		return -EINVAL;
-	if (!(flags & AT_EACCESS)) {
-		real.uid.fs = real.uid.real;
-		real.gid.fs = real.gid.real;
-		if (!(real.securebits & SECBIT_NO_SETUID_FIXUP))
-			real.cap_effective = real.uid.real == 0 ? real.cap_permitted : 0;
+	if (!(flags & AT_EACCESS))
 		actor.cred = &real;
-	}
 
 	int err = task_read_path(task, dirfd, name, &path);
 	if (err == 0)

@@ -64,8 +64,9 @@ static int open_pidfd(pid_t pid)
 
 static struct sandbox start_sandbox(void)
 {
-	const char *script = "setsid sh -c 'trap \"\" HUP TERM; echo $PPID $$ ready;"
-			     "  exec sleep 60 >/dev/null 2>&1' & read line";
+	const char *script =
+		"setsid sh -c 'trap \"\" HUP TERM; exec 2>/dev/null; echo $PPID $$ ready;"
+		"  exec sleep 60 >&2' & read line";
 	struct process *runsbx = START(.argv = SANDBOXED_SH(script), .keep_input_open = true);
 	char *rest;
 

@@ -1,12 +1,14 @@
 /* The ways in which behaviour cases, the model and real programs are run. */
 #include "test/e2e/harness.h"
 
+static const char *const unpatched_flags[] = { "--no-fast-path", NULL };
 static const char *const ptrace_flags[] = { "--platform", "ptrace", NULL };
 
 /* Root runs each of these a second time, unprivileged. */
 static const struct mode platforms[] = {
 	{ .name = "native" },
 	{ .name = "sandbox", .sandboxed = true },
+	{ .name = "unpatched", .sandboxed = true, .flags = unpatched_flags },
 	{ .name = "ptrace", .sandboxed = true, .flags = ptrace_flags },
 };
 

@@ -6,7 +6,10 @@ FUZZ_TARGETS := $(filter-out seeds,$(basename $(notdir $(wildcard test/fuzz/*.c)
 
 # libFuzzer needs clang, so the targets are built by a make of their own, with $(FUZZ) as BUILD.
 $(FUZZ_TARGETS:%=$(BUILD)/fuzzer-%): $(BUILD)/fuzzer-%: $(BUILD)/obj/test/fuzz/%.o $(LIBRARY)
-	$(CC) $(SANITIZER) -fsanitize=fuzzer $(ALL_LDFLAGS) -o $@ $^
+	$(CC) $(SANITIZER) -fsanitize=fuzzer $(ALL_LDFLAGS) -o $@ $^ $(FUZZ_LIBS)
+
+$(BUILD)/fuzzer-sites: $(call objects,$(SITES_SOURCES))
+$(BUILD)/fuzzer-sites: FUZZ_LIBS = $(SITES_LIBS)
 
 $(BUILD)/seeds: $(call objects,test/fuzz/seeds.c) $(LIBRARY)
 	$(CC) $(SANITIZER) $(ALL_LDFLAGS) -o $@ $^
@@ -23,6 +26,9 @@ fuzzers:
 		$(FUZZ)/seeds $(FUZZ_TARGETS:%=$(FUZZ)/fuzzer-%)
 	@mkdir -p $(FUZZ)/corpus
 	@cd $(FUZZ)/corpus && ../seeds
+	@mkdir -p $(FUZZ)/corpus/sites
+	@$(CC) -I. -shared -nostdlib -Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=16 \
+		-o $(FUZZ)/corpus/sites/seed test/unit/site_samples.S
 
 # The corpus grows from run to run. An input that fails is saved beside the log.
 $(FUZZ_TARGETS:%=fuzz-%): fuzz-%: fuzzers

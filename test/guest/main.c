@@ -1,5 +1,6 @@
 /* The guest program: lists the cases, prepares their tree, or runs one of them. */
 #include "test/guest/guest.h"
+#include "test/guest/warm.h"
 
 #include <libgen.h>
 
@@ -49,6 +50,7 @@ static void run(const struct guest_case *test, bool new_tree)
 		EXPECT_OK(chdir("fresh"));
 		fixture_make();
 	}
+	warm_fast_path();
 	test->run();
 }
 

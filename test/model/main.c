@@ -10,6 +10,7 @@
  * No path can leave the tree: a link's target holds plain names only, so each name leads strictly
  * downwards, and ".." only ever follows a name.
  */
+#include "test/guest/warm.h"
 #include "test/model/model.h"
 
 #define TOP "tree"
@@ -172,6 +173,7 @@ int main(int argc, char **argv)
 		setxattr(".", "user.supported", "", 0, 0);
 		populate(".", 0);
 	} else {
+		warm_fast_path();
 		run(parse_index(argv[3]));
 	}
 	return 0;

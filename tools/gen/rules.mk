@@ -2,7 +2,7 @@
 
 TABLE_SOURCES := sentry/table.c sentry/table.h sentry/table.def sentry/table_rules.h \
 	sentry/own_calls.def \
-	$(wildcard platform/x86_64/*.h) platform/channel.h
+	$(wildcard platform/x86_64/*.h) platform/channel.h platform/view_abi.h
 
 $(BUILD)/gen/print-%: tools/gen/%.c $(TABLE_SOURCES)
 	@mkdir -p $(@D)

@@ -513,6 +513,11 @@ const struct flag flags[] = {
 		.set = set_platform,
 	},
 	{
+		.name = "no-fast-path",
+		.help = "leave programs unpatched, and so slower",
+		SETS(config.no_fast_path),
+	},
+	{
 		.name = "json",
 		.help = "with list or doctor, print JSON",
 		SETS(json),

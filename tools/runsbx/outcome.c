@@ -121,6 +121,7 @@ int report_write(int fd, const char *path, const struct outcome *outcome, struct
 	put_number(&json, "peak_memory_bytes", outcome->reported, command->peak_memory_bytes);
 	put_number(&json, "overlay_bytes", outcome->reported, command->overlay_bytes);
 	put_number(&json, "denied", outcome->reported, command->denied);
+	put_number(&json, "served_calls", outcome->reported, command->served_calls);
 	put_string(&json, "error", outcome->failure ? outcome->why.data : NULL);
 	buf_printf(&json, "}\n");
 

@@ -4,6 +4,7 @@
 
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/server.h"
+#include "tools/runsbx/sites.h"
 
 struct supervisor {
 	struct run *run;
@@ -56,6 +57,7 @@ static bool consume_signal(const struct supervisor *supervisor, const struct sig
 
 	switch (signal) {
 	case SIGCHLD:
+		sites_reap();
 		if (supervisor->running)
 			child_check(supervisor->sentry);
 		return true;
@@ -180,6 +182,10 @@ static bool accept_news(const struct supervisor *supervisor, const struct contro
 		allowance->left = MIN(allowance->left, most);
 		return true;
 	}
+	if (message->type == CONTROL_FIND_SITES) {
+		sites_find(message);
+		return true;
+	}
 	if (message->type != CONTROL_STARTED)
 		return false;
 	supervisor->outcome->started = true;
@@ -294,6 +300,7 @@ static void attend_sentry(struct supervisor *supervisor, int64_t deadline)
 	if (err == 0)
 		err = accept_answer(&answer, outcome);
 	control_message_reset(&answer);
+	sites_stop();
 
 	supervisor->running = false;
 

@@ -2,10 +2,6 @@
 
 #include <asm/unistd.h>
 
-	.section .exec_path, "a"
-	/* Not "self", which has no program once the first thread has exited. */
-	.asciz "/proc/thread-self/exe"
-
 	.text
 	.globl _start
 _start:

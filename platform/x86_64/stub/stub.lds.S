@@ -10,7 +10,7 @@ PHDRS {
 
 SECTIONS {
 	. = STUB_START;
-	.text : { KEEP(*(.exec_path)) *(.text*) *(.rodata*) } :text
+	.text : { KEEP(*(.fixed)) *(.text*) *(.rodata*) } :text
 	ASSERT(. <= STUB_END, "the stub has outgrown the range that the filter guards")
 
 	.state : { *(.data*) *(.bss*) }

@@ -1,11 +1,11 @@
 /*
- * The stub: does for the real program what the kernel's ELF loader would. The sentry has parsed
- * the files already, and hands over a plan. Freestanding, and runs inside the guest.
+ * The stub's start: does for the real program what the kernel's ELF loader would. The sentry has
+ * parsed the files already, and hands over a plan. Freestanding, and runs inside the guest.
  */
+#include "platform/x86_64/stub/support.h"
 #include "platform/x86_64/stub_abi.h"
 
 #include <elf.h>
-#include <stddef.h>
 #include <sys/mman.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
@@ -32,25 +32,6 @@ struct launch {
 };
 
 struct launch stub_main(uint64_t *stack);
-void *memset(void *start, int byte, size_t size);
-
-static long call6(long nr, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f)
-{
-	register uint64_t r10 __asm__("r10") = d;
-	register uint64_t r8 __asm__("r8") = e;
-	register uint64_t r9 __asm__("r9") = f;
-
-	__asm__ volatile("syscall"
-			 : "+a"(nr)
-			 : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
-			 : "rcx", "r11", "memory");
-	return nr;
-}
-
-static long call(long nr, uint64_t a, uint64_t b, uint64_t c)
-{
-	return call6(nr, a, b, c, 0, 0, 0);
-}
 
 /* An exec that fails past the point of no return ends in SIGSEGV, as it does on Linux. */
 static uint64_t must(long result)
@@ -60,19 +41,10 @@ static uint64_t must(long result)
 	return (uint64_t)result;
 }
 
-/* Ranges may overlap if `to` is the lower. */
-static void copy(void *to, const void *from, size_t size)
+/* The ranges overlap, which a compiler may take memcpy() to rule out. */
+static void move_down(void *to, const void *from, size_t size)
 {
 	__asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
-}
-
-/* Compilers count on this one even in freestanding code. */
-void *memset(void *start, int byte, size_t size)
-{
-	void *next = start;
-
-	__asm__ volatile("rep stosb" : "+D"(next), "+c"(size) : "a"(byte) : "memory");
-	return start;
 }
 
 static char *after(char *text)
@@ -178,8 +150,8 @@ static struct vectors rebuild_stack(uint64_t *stack, const struct stub_plan *pla
 	uint64_t shift = ((plan->strings_length + 15) & ~15UL) + added % 2 * sizeof(uint64_t);
 	uint64_t *moved = (uint64_t *)((char *)stack - shift);
 
-	copy(moved, stack, (size_t)(first - (char *)stack));
-	copy(strings, plan->strings, plan->strings_length);
+	move_down(moved, stack, (size_t)(first - (char *)stack));
+	memcpy(strings, plan->strings, plan->strings_length);
 	moved -= added;
 	*moved = count;
 
@@ -215,7 +187,7 @@ static void repair_auxv(const struct vectors *vectors, const struct stub_plan *p
 	*aux(vectors, AT_EGID) = plan->egid;
 	*aux(vectors, AT_SECURE) = plan->uid != plan->euid || plan->gid != plan->egid;
 	for (int i = 0; i < STUB_MAX_AUXV - 1 && vectors->auxv[i].a_type != AT_NULL; i++)
-		copy(state->auxv[i], &vectors->auxv[i], sizeof(state->auxv[i]));
+		memcpy(state->auxv[i], &vectors->auxv[i], sizeof(state->auxv[i]));
 }
 
 struct launch stub_main(uint64_t *stack)
