@@ -2,6 +2,8 @@
 
 #define V4_OFFSET 12
 
+static bool routes_outward;
+
 struct address address_unbound(int family)
 {
 	struct address address = { .bytes = { 0 } };
@@ -99,11 +101,31 @@ struct in6_addr ip_loopback_like(const struct in6_addr *ip)
 	return in6addr_loopback;
 }
 
+struct in6_addr ip_own(void)
+{
+	return ip_from_v4((struct in_addr){ htonl(OWN_ADDRESS) });
+}
+
+bool ip_is_own(const struct in6_addr *ip)
+{
+	return routes_outward && ip_is_v4(ip) && v4_number(ip) == OWN_ADDRESS;
+}
+
+void ip_set_outward(bool outward)
+{
+	routes_outward = outward;
+}
+
+bool ip_routes_outward(void)
+{
+	return routes_outward;
+}
+
 enum route ip_route(const struct in6_addr *ip)
 {
-	if (ip_is_any(ip) || ip_equal(ip, &in6addr_loopback))
+	if (ip_is_any(ip) || ip_equal(ip, &in6addr_loopback) || ip_is_own(ip))
 		return ROUTE_LOOPBACK;
 	if (ip_is_v4(ip) && v4_number(ip) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET)
 		return ROUTE_LOOPBACK;
-	return ROUTE_UNREACHABLE;
+	return routes_outward && !ip_is_group(ip) ? ROUTE_OUTWARD : ROUTE_UNREACHABLE;
 }

@@ -51,8 +51,22 @@ bool ip_is_group(const struct in6_addr *ip);
 /* 127.0.0.1 or ::1, whichever is of the same family as `ip`. */
 struct in6_addr ip_loopback_like(const struct in6_addr *ip);
 
+/*
+ * 198.18.0.1, from a range that is set aside for benchmarks. A sandbox with egress has this address
+ * too, and those after it stand in for names.
+ */
+#define OWN_ADDRESS 0xc6120001u
+
+struct in6_addr ip_own(void);
+bool ip_is_own(const struct in6_addr *ip);
+
+/* Whether the sandbox has egress. */
+void ip_set_outward(bool outward);
+bool ip_routes_outward(void);
+
 enum route {
 	ROUTE_LOOPBACK,
+	ROUTE_OUTWARD, /* to the relay, which has the rules */
 	ROUTE_UNREACHABLE,
 };
 

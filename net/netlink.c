@@ -85,26 +85,29 @@ static void reply_link(const struct request *request, int flags)
 	reply(request, RTM_NEWLINK, flags, out.data, out.length);
 }
 
-static void reply_address(const struct request *request, int family)
+static void reply_address(const struct request *request, struct in6_addr ip)
 {
+	const int family = ip_is_v4(&ip) ? AF_INET : AF_INET6;
 	const struct ifa_cacheinfo forever = { .ifa_prefered = UINT32_MAX,
 					       .ifa_valid = UINT32_MAX };
 	struct ifaddrmsg address = {
 		.ifa_family = family,
-		.ifa_prefixlen = family == AF_INET ? 8 : 128,
+		.ifa_prefixlen = family == AF_INET6 ? 128
+				 : ip_is_own(&ip)   ? 32
+						    : 8,
 		.ifa_flags = IFA_F_PERMANENT,
-		.ifa_scope = RT_SCOPE_HOST,
+		.ifa_scope = ip_is_own(&ip) ? RT_SCOPE_UNIVERSE : RT_SCOPE_HOST,
 		.ifa_index = LOOPBACK_INDEX,
 	};
 	autobuf struct buf out = { 0 };
 
 	put_padded(&out, &address, sizeof(address));
 	if (family == AF_INET) {
-		put_u32(&out, IFA_ADDRESS, htonl(INADDR_LOOPBACK));
-		put_u32(&out, IFA_LOCAL, htonl(INADDR_LOOPBACK));
+		put_u32(&out, IFA_ADDRESS, ip_to_v4(&ip).s_addr);
+		put_u32(&out, IFA_LOCAL, ip_to_v4(&ip).s_addr);
 		put_attribute(&out, IFA_LABEL, LOOPBACK_NAME, sizeof(LOOPBACK_NAME));
 	} else {
-		put_attribute(&out, IFA_ADDRESS, &in6addr_loopback, sizeof(in6addr_loopback));
+		put_attribute(&out, IFA_ADDRESS, &ip, sizeof(ip));
 	}
 	put_u32(&out, IFA_FLAGS, IFA_F_PERMANENT);
 	put_attribute(&out, IFA_CACHEINFO, &forever, sizeof(forever));
@@ -121,9 +124,13 @@ static void dump(struct request *request)
 		reply_link(request, NLM_F_MULTI);
 	if (request->header.nlmsg_type == RTM_GETADDR) {
 		if (!family || *family != AF_INET6)
-			reply_address(request, AF_INET);
+			reply_address(request,
+				      ip_from_v4((struct in_addr){ htonl(INADDR_LOOPBACK) }));
+		/* With only loopback addresses, AI_ADDRCONFIG would find no name in IPv4. */
+		if ((!family || *family != AF_INET6) && ip_routes_outward())
+			reply_address(request, ip_own());
 		if (!family || *family != AF_INET)
-			reply_address(request, AF_INET6);
+			reply_address(request, in6addr_loopback);
 	}
 	reply(request, NLMSG_DONE, NLM_F_MULTI, &done, sizeof(done));
 }

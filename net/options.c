@@ -143,6 +143,9 @@ static bool is_native(const struct socket *socket, int id)
 	/* The host would report the sentry as the sender of a routed message. */
 	if (id == OPTION_PASSCRED && (socket->routed || socket->family != AF_UNIX))
 		return false;
+	/* A smaller buffer might never empty, since the relay leaves a byte of it unread. */
+	if (id == OPTION_SNDBUF && socket->stream.relayed)
+		return socket->options.value[id] >= DEFAULT_BUFFER;
 	return table[id].flags & NATIVE;
 }
 
@@ -150,8 +153,10 @@ void options_init(struct socket *socket)
 {
 	for (int id = 0; id < OPTION_COUNT; id++)
 		socket->options.value[id] = table[id].initial;
+	/* A connect() that goes outward must fill a quarter of it with padding. */
 	if (socket_is_tcp(socket))
-		socket->options.value[OPTION_SNDBUF] = TCP_SEND_BUFFER;
+		socket->options.value[OPTION_SNDBUF] =
+			ip_routes_outward() ? DEFAULT_BUFFER : TCP_SEND_BUFFER;
 }
 
 static void apply_timeout(int end, int name, const struct timeval *timeout)

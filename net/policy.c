@@ -234,6 +234,28 @@ struct decision policy_decide(const struct policy *policy, const struct destinat
 	return decision;
 }
 
+void policy_pin(const struct policy *policy, struct destination *destination)
+{
+	if (destination->has_ip)
+		return;
+	for (size_t i = 0; i < policy->host_count; i++) {
+		if (!streq(policy->hosts[i].name, destination->name))
+			continue;
+		destination->has_ip = true;
+		destination->at.ip = policy->hosts[i].ip;
+		if (decision_allows(policy_decide(policy, destination, false)))
+			return;
+	}
+}
+
+struct decision policy_admit(const struct policy *policy, const struct destination *destination)
+{
+	struct destination pinned = *destination;
+
+	policy_pin(policy, &pinned);
+	return policy_decide(policy, &pinned, false);
+}
+
 void decision_describe(struct decision decision, const struct destination *destination,
 		       struct buf *text)
 {
@@ -250,7 +272,7 @@ void decision_describe(struct decision decision, const struct destination *desti
 		buf_printf(text, "%s", decision.rule ? decision.rule->source : "approved");
 		break;
 	case GROUND_NO_RULE:
-		if (decision.range)
+		if (decision.range && !destination->name[0])
 			buf_printf(text, "%s is %s, and ", bare, decision.range);
 		buf_printf(text, "no rule names it; add --allow-net %s", whole);
 		break;

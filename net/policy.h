@@ -81,6 +81,12 @@ static inline bool decision_allows(struct decision decision)
 struct decision policy_decide(const struct policy *policy, const struct destination *destination,
 			      bool approved);
 
+/* Gives a name the address that --add-host has for it, if any; an allowed one, if it can. */
+void policy_pin(const struct policy *policy, struct destination *destination);
+
+/* The decision as far as it can be made without a resolver: policy_pin(), then policy_decide(). */
+struct decision policy_admit(const struct policy *policy, const struct destination *destination);
+
 /* Adds the rule or the reason behind a decision, and for a refusal the remedy, if there is one. */
 void decision_describe(struct decision decision, const struct destination *destination,
 		       struct buf *text);

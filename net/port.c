@@ -182,7 +182,10 @@ int port_route(struct socket *socket, const struct address *address, struct flow
 
 	flow->to = endpoint_of(address);
 	flow->from = endpoint_of(&socket->local);
-	if (ip_route(&flow->to.ip) != ROUTE_LOOPBACK)
+
+	const enum route route = ip_route(&flow->to.ip);
+
+	if (route == ROUTE_UNREACHABLE)
 		return -ENETUNREACH;
 
 	bool bound = !ip_is_any(&flow->from.ip) && !ip_is_group(&flow->from.ip);
@@ -193,7 +196,9 @@ int port_route(struct socket *socket, const struct address *address, struct flow
 		return -EAFNOSUPPORT;
 	if (ip_is_v4(&flow->to.ip) && (is_v6_only(socket) || (bound && !ip_is_v4(&flow->from.ip))))
 		return -ENETUNREACH;
-	if (!bound)
+	if (!bound && (route == ROUTE_OUTWARD || ip_is_own(&flow->to.ip)) && ip_is_v4(&flow->to.ip))
+		flow->from.ip = ip_own();
+	else if (!bound)
 		flow->from.ip = ip_loopback_like(&flow->to.ip);
 	return 0;
 }

@@ -2,8 +2,8 @@
  * How runsbx starts and configures the relay.
  *
  * The relay has no arguments, an empty environment, and its trunk (net/trunk.h) on RELAY_FD. runsbx
- * sends CONFIGURE and START, and waits for READY or FAILED. The relay exits when that trunk closes,
- * or once the sentry's has and all that the guests wrote is on its way.
+ * sends CONFIGURE and START, and waits for READY or FAILED. Once that trunk has closed, the relay
+ * sends on what the guests have written, and exits.
  *
  * The settings are a list of kinds and texts, mostly as the user wrote them. runsbx has checked
  * them with the same parsers.
@@ -15,6 +15,8 @@
 
 #define RELAY_FD 3
 #define RELAY_PROGRAM "runsbx-relay"
+/* From the folder that holds runsbx. */
+#define RELAY_RELATIVE_PATH "../libexec/runsbx/" RELAY_PROGRAM
 #define MAX_SETTINGS_SIZE (16u << 20)
 
 enum setting {

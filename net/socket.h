@@ -43,6 +43,9 @@ struct stream {
 
 	/* Of a client: whether connect() has yet to tell how the attempt ended. */
 	bool unreported;
+	/* Of a client of the relay's: while it connects, and once the relay has its wire. */
+	struct attempt *attempt;
+	bool relayed;
 	/* Of a connection: whether a TCP socket, too, would fail a write by now. */
 	bool writes_fail;
 };

@@ -1,5 +1,6 @@
 #include "net/stream.h"
 
+#include "net/egress.h"
 #include "net/name.h"
 #include "net/wire.h"
 
@@ -39,7 +40,7 @@ static void end_padding(struct socket *server)
 	server->stream.padding = UNPADDED;
 }
 
-static void fail_connect(struct socket *client, int error)
+void stream_fail_connect(struct socket *client, int error)
 {
 	socket_close(client);
 	client->error = error;
@@ -51,7 +52,7 @@ static void turn_away(struct socket *server)
 	struct socket *client = server->partner;
 
 	if (client && client->state == SOCKET_CONNECTING)
-		fail_connect(client, -ECONNREFUSED);
+		stream_fail_connect(client, -ECONNREFUSED);
 	end_padding(server);
 	list_remove(&server->stream.link);
 	server->stream.listener = NULL;
@@ -230,6 +231,11 @@ static int connect_unix(struct socket *client, const struct actor *actor,
 }
 
 /* A stream is writable until a quarter of its send buffer is in use. */
+size_t stream_padding_for(const struct socket *socket)
+{
+	return MIN(options_send_buffer(socket) / 4 + 1, MAX_PADDING);
+}
+
 static int begin_padding(struct socket *server, struct socket *client)
 {
 	if (padded_count >= MAX_PADDED)
@@ -237,19 +243,16 @@ static int begin_padding(struct socket *server, struct socket *client)
 	padded_count++;
 	server->stream.padding = PADDING_DUE;
 	client->state = SOCKET_CONNECTING;
-	return MIN(options_send_buffer(client) / 4 + 1, MAX_PADDING);
+	return (int)stream_padding_for(client);
 }
 
-/* Returns as stream_connect() does, but 0 for an attempt that has merely begun. */
-static int begin_tcp(struct socket *client, const struct flow *flow)
+/* Leaves the server's side in `waiting` if the listener has no room yet. */
+static int join_listener(struct socket *listener, struct socket *client, const struct flow *flow,
+			 struct socket **waiting)
 {
-	struct socket *listener = port_find(SOCK_STREAM, flow);
 	struct socket *server;
-
-	if (!listener)
-		return -ECONNREFUSED;
-
 	int err = new_server(listener, client, &server);
+
 	if (err < 0)
 		return err;
 	port_connect(client, flow);
@@ -259,7 +262,53 @@ static int begin_tcp(struct socket *client, const struct flow *flow)
 	if (has_room(listener) && admit(listener, server))
 		return 0;
 	wire_watch(server, 0);
-	return begin_padding(server, client);
+	*waiting = server;
+	return 0;
+}
+
+/* Returns as stream_connect() does, but 0 for an attempt that has merely begun. */
+static int begin_tcp(struct socket *client, const struct flow *flow, bool nonblocking)
+{
+	const bool inside = ip_route(&flow->to.ip) == ROUTE_LOOPBACK;
+	struct socket *listener = inside ? port_find(SOCK_STREAM, flow) : NULL;
+	struct socket *waiting = NULL;
+
+	if (!listener && egress_takes(&flow->to))
+		return egress_connect(client, flow, nonblocking);
+	if (!listener)
+		return -ECONNREFUSED;
+
+	int err = join_listener(listener, client, flow, &waiting);
+
+	return waiting ? begin_padding(waiting, client) : err;
+}
+
+int stream_connect_for_host(const struct endpoint *to)
+{
+	const int family = ip_is_v4(&to->ip) ? AF_INET : AF_INET6;
+	const struct address address = address_of(family, to);
+	autosocket struct socket *client = NULL;
+	autoclose int wire = -1;
+	autoclose int end = wire_open(SOCK_STREAM, 0, &wire);
+	struct socket *waiting;
+	struct flow flow;
+
+	if (end < 0)
+		return end;
+
+	int err = socket_new(family, SOCK_STREAM, IPPROTO_TCP, end, &client);
+	if (err < 0)
+		return err;
+	wire_adopt(client, take_fd(&wire));
+	options_apply(client, end);
+	err = port_route(client, &address, &flow);
+	if (err < 0)
+		return err;
+
+	struct socket *listener = port_find(SOCK_STREAM, &flow);
+
+	err = listener ? join_listener(listener, client, &flow, &waiting) : -ECONNREFUSED;
+	return err < 0 ? err : take_fd(&end);
 }
 
 int stream_await(struct socket *socket, const struct actor *actor, bool nonblocking)
@@ -278,7 +327,7 @@ int stream_await(struct socket *socket, const struct actor *actor, bool nonblock
 static int connect_tcp(struct socket *client, const struct actor *actor,
 		       const struct address *address, bool nonblocking)
 {
-	struct flow flow;
+	struct flow flow = { 0 };
 
 	if (client->state == SOCKET_CONNECTING && nonblocking)
 		return -EALREADY;
@@ -290,10 +339,12 @@ static int connect_tcp(struct socket *client, const struct actor *actor,
 	int result = port_route(client, address, &flow);
 
 	if (result == 0)
-		result = begin_tcp(client, &flow);
+		result = begin_tcp(client, &flow, nonblocking);
+	else if (result == -ENETUNREACH && ip_route(&flow.to.ip) == ROUTE_UNREACHABLE)
+		egress_note_denial(&(struct destination){ .has_ip = true, .at = flow.to });
 	/* Even on loopback, Linux tells a non-blocking caller the outcome only later. */
 	if (result == -ECONNREFUSED && nonblocking) {
-		fail_connect(client, result);
+		stream_fail_connect(client, result);
 	} else if (result < 0) {
 		port_disconnect(client);
 		return result;
@@ -316,6 +367,8 @@ void stream_padded(struct socket *socket, size_t size)
 {
 	struct socket *server = socket->partner;
 
+	if (socket->stream.attempt)
+		egress_padded(socket, size);
 	if (!server || server->stream.padding != PADDING_DUE)
 		return;
 	server->stream.padding = PADDED;
@@ -362,6 +415,8 @@ int stream_shutdown(struct socket *socket, int how)
 	if (socket->state == SOCKET_CONNECTING) {
 		if (socket->partner)
 			turn_away(socket->partner);
+		else
+			socket_close(socket);
 		socket->error = -ECONNRESET;
 		return 0;
 	}
@@ -383,6 +438,7 @@ void stream_hung_up(struct socket *socket)
 
 void stream_detach(struct socket *socket)
 {
+	egress_detach(socket);
 	forget_queue(socket);
 	list_for_each(server, &socket->stream.waiting, struct socket, stream.link)
 		turn_away(server);

@@ -37,5 +37,13 @@ int stream_shutdown(struct socket *socket, int how);
 
 /* For net/ alone. */
 int stream_prepare(struct socket *socket, int end);
+void stream_fail_connect(struct socket *client, int error);
+
+/* How many bytes make the socket look unwritable. */
+size_t stream_padding_for(const struct socket *socket);
+
+/* Connects to a guest's TCP listener on behalf of the host. Returns the client's end. */
+int stream_connect_for_host(const struct endpoint *to);
+
 void stream_hung_up(struct socket *socket);
 void stream_detach(struct socket *socket);

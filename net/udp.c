@@ -1,7 +1,9 @@
 #include "net/udp.h"
 
-#include "net/dns.h"
+#include "net/egress.h"
 #include "net/name.h"
+
+#include <arpa/nameser.h>
 
 #define MAX_PAYLOAD_V4 65507
 #define MAX_PAYLOAD_V6 65527
@@ -28,16 +30,26 @@ static void deliver(struct socket *target, const struct flow *flow, const struct
 	datagram_deliver(target, &origin, datagram->data, datagram->size, NULL);
 }
 
-/* Returns whether `datagram` was a query for a name server, and has been answered. */
+/*
+ * The name server of a sandbox without egress. Some resolvers take no error for an answer, and
+ * would wait for seconds; "no such name" is the one reply that ends a look-up in all of them.
+ * Returns whether `datagram` was a query.
+ */
 static bool answer_query(struct socket *socket, const struct flow *flow,
 			 const struct datagram *datagram)
 {
+	struct destination asked = { 0 };
 	char answer[DNS_MAX_ANSWER];
-	int size =
-		flow->to.port == DNS_PORT ? dns_deny(datagram->data, datagram->size, answer) : -1;
+	struct dns_query query;
 
-	if (size < 0)
+	if (flow->to.port != DNS_PORT || dns_parse(datagram->data, datagram->size, &query) < 0)
 		return false;
+	memcpy(asked.name, query.name, sizeof(asked.name));
+	if (query.type == ns_t_a && asked.name[0])
+		egress_note_denial(&asked);
+
+	const size_t size = dns_answer(&query, ns_r_nxdomain, NULL, answer);
+
 	deliver(socket, &(struct flow){ .from = flow->to, .to = flow->from },
 		&(struct datagram){ .data = answer, .size = size, .hops = DEFAULT_HOPS });
 	return true;
@@ -90,11 +102,14 @@ static int transmit(struct socket *socket, const struct address *to,
 		flow.from.ip = *datagram->source;
 	}
 
-	struct socket *target = port_find(SOCK_DGRAM, &flow);
+	const bool inside = ip_route(&flow.to.ip) == ROUTE_LOOPBACK;
+	struct socket *target = inside ? port_find(SOCK_DGRAM, &flow) : NULL;
 	struct datagram sent = with_defaults(socket, *datagram, v4);
 
 	if (target)
 		deliver(target, &flow, &sent);
+	else if (egress_takes(&flow.to) || (flow.to.port == DNS_PORT && ip_routes_outward()))
+		egress_send(&flow, datagram->data, datagram->size);
 	else if (!answer_query(socket, &flow, datagram))
 		refuse(socket, &flow);
 	return 0;
@@ -116,4 +131,22 @@ int udp_send(struct socket *socket, const struct address *to, const struct datag
 	if ((to->family == AF_INET || to->family == AF_INET6) && !endpoint_of(to).port)
 		return -EINVAL;
 	return transmit(socket, to, datagram);
+}
+
+void udp_arrive(const struct flow *flow, const void *data, size_t size)
+{
+	struct socket *target = port_find(SOCK_DGRAM, flow);
+
+	if (target)
+		deliver(target, flow,
+			&(struct datagram){ .data = data, .size = size, .hops = DEFAULT_HOPS });
+}
+
+void udp_bounce(const struct flow *flow)
+{
+	struct socket *sender =
+		port_find(SOCK_DGRAM, &(struct flow){ .from = flow->to, .to = flow->from });
+
+	if (sender)
+		refuse(sender, flow);
 }

@@ -10,3 +10,7 @@ int udp_send(struct socket *socket, const struct address *to, const struct datag
 
 /* Sends to the peer what the guest wrote, and leaves a pending error pending. */
 int udp_forward(struct socket *socket, const struct datagram *datagram);
+
+/* What the relay has received for a guest, and a flow of a guest's that has gone nowhere. */
+void udp_arrive(const struct flow *flow, const void *data, size_t size);
+void udp_bounce(const struct flow *flow);

@@ -81,13 +81,17 @@ void wire_move(struct socket *to, struct socket *from)
 	to->wire = take_fd(&from->wire);
 }
 
+int wire_take(struct socket *socket)
+{
+	wire_unwatch(socket);
+	wire_count--;
+	return take_fd(&socket->wire);
+}
+
 void wire_close(struct socket *socket)
 {
-	if (socket->wire < 0)
-		return;
-	wire_unwatch(socket);
-	close_fd(&socket->wire);
-	wire_count--;
+	if (socket->wire >= 0)
+		close(wire_take(socket));
 }
 
 int wire_watch(struct socket *socket, uint32_t events)

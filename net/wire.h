@@ -25,6 +25,8 @@ int wire_open(int type, int flags, int *wire);
 void wire_adopt(struct socket *socket, int wire);
 /* Takes the wire from `from`, unwatched, and gives it to `to`. */
 void wire_move(struct socket *to, struct socket *from);
+/* Returns it, unwatched, for the caller to close. */
+int wire_take(struct socket *socket);
 void wire_close(struct socket *socket);
 
 /* Has EPOLL* `events`, and hang-ups, reported to stream_ready() or datagram_ready(). */

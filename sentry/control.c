@@ -420,6 +420,7 @@ void control_encode_report(struct buf *payload, const struct command_report *rep
 	buf_put_u64(payload, report->overlay_bytes);
 	buf_put_u64(payload, report->denied);
 	buf_put_u64(payload, report->served_calls);
+	buf_put_string(payload, report->first_denied);
 }
 
 static bool is_final_status(int status)
@@ -438,6 +439,9 @@ int control_decode_report(const struct buf *payload, struct command_report *repo
 	report->overlay_bytes = reader_u64(&reader);
 	report->denied = reader_u64(&reader);
 	report->served_calls = reader_u64(&reader);
+	if (format_into(report->first_denied, sizeof(report->first_denied), "%s",
+			reader_string(&reader)) < 0)
+		return -EBADMSG;
 	return is_final_status(report->wait_status) ? reader_finish(&reader) : -EBADMSG;
 }
 

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "fs/rule.h"
+#include "net/pattern.h"
 #include "platform/buf.h"
 
 #define CONTROL_FD 3
@@ -54,6 +55,8 @@ enum control_type {
 			     */
 	CONTROL_DELETE,     /* u32 force; answered by DONE with u32 "was running", then by ENDED */
 	CONTROL_FIND_SITES, /* from the sentry: a library attached, and a pipe for its call sites */
+	/* To the sentry, before START: its trunk attached; u32 outward, u32 host loopback too. */
+	CONTROL_RELAY,
 
 	CONTROL_TYPE_LIMIT,
 };
@@ -166,6 +169,7 @@ struct command_report {
 	int wait_status; /* as from waitpid() */
 	enum limit_kind limit;
 	uint64_t cpu_ms, peak_memory_bytes, overlay_bytes, denied, served_calls;
+	char first_denied[DESTINATION_TEXT_SIZE]; /* a destination, or empty; may hold any bytes */
 };
 
 enum exit_status {

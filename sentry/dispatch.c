@@ -2,6 +2,7 @@
 
 #include "fs/handle.h"
 #include "fs/inotify_tap.h"
+#include "net/egress.h"
 #include "sentry/lock.h"
 #include "sentry/ptrace/trace.h"
 #include "sentry/sys/socket.h"
@@ -77,7 +78,7 @@ int dispatch_init(void)
 
 uint64_t dispatch_denied(void)
 {
-	return denied;
+	return denied + egress_denied();
 }
 
 uint64_t dispatch_served(void)

@@ -1,4 +1,5 @@
 /* The sentry: one for each sandbox, started by runsbx, and driven by sentry/control.h. */
+#include "net/egress.h"
 #include "platform/procfs.h"
 #include "sentry/dispatch.h"
 #include "sentry/explain.h"
@@ -67,6 +68,16 @@ static void forward_signal(const struct control_message *message)
 	jobs_signal(&request);
 }
 
+static void join_relay(struct control_message *message)
+{
+	struct reader reader = reader_of(message->payload.data, message->payload.length);
+	const bool outward = reader_u32(&reader), host_loopback = reader_u32(&reader);
+
+	if (reader_finish(&reader) < 0 || message->fd_count != 1 ||
+	    egress_start(take_fd(&message->fds[0]), outward, host_loopback) < 0)
+		bad_message();
+}
+
 static void on_control(struct watch *watch, uint32_t events)
 {
 	static struct control_message message;
@@ -75,6 +86,8 @@ static void on_control(struct watch *watch, uint32_t events)
 	while ((err = control_receive(watch->fd, &message)) == 0) {
 		if (message.type == CONTROL_CONFIGURE)
 			configure(&message);
+		else if (message.type == CONTROL_RELAY)
+			join_relay(&message);
 		else if (message.type == CONTROL_START)
 			start(&message);
 		else if (message.type == CONTROL_EXPLAIN)

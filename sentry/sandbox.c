@@ -1,6 +1,7 @@
 #include "sentry/sandbox.h"
 
 #include "fs/quota.h"
+#include "net/egress.h"
 #include "platform/trap.h"
 #include "sentry/dispatch.h"
 #include "sentry/limits.h"
@@ -74,7 +75,7 @@ void sandbox_finish(int wait_status, enum limit_kind limit)
 	getrusage(RUSAGE_CHILDREN, &guests);
 
 	enum limit_kind overrun = limits_final_check();
-	const struct command_report report = {
+	struct command_report report = {
 		.wait_status = wait_status,
 		.limit = limit ? limit : overrun,
 		.cpu_ms = sandbox_cpu_ms(&guests),
@@ -83,6 +84,7 @@ void sandbox_finish(int wait_status, enum limit_kind limit)
 		.denied = dispatch_denied(),
 		.served_calls = dispatch_served(),
 	};
+	format_into(report.first_denied, sizeof(report.first_denied), "%s", egress_first_denied());
 	control_encode_report(&payload, &report);
 	send_and_exit(CONTROL_EXITED, &payload);
 }

@@ -1,4 +1,5 @@
 #include <arpa/inet.h>
+#include <arpa/nameser.h>
 #include <criterion/criterion.h>
 
 #include "net/address.h"
@@ -50,6 +51,14 @@ Test(net, nothing_else_is)
 /* It has one additional record, of which the answer keeps nothing. */
 static const char query[] = "id\1\0\0\1\0\0\0\0\0\1" QUESTION "\0\0\x29\4\0\0\0\0\0\0\0";
 static const char denial[] = "id\x81\x83\0\1\0\0\0\0\0\0" QUESTION;
+
+static int dns_deny(const char *data, size_t size, char answer[DNS_MAX_ANSWER])
+{
+	struct dns_query parsed;
+	int err = dns_parse(data, size, &parsed);
+
+	return err < 0 ? err : (int)dns_answer(&parsed, ns_r_nxdomain, NULL, answer);
+}
 
 Test(net, query_is_denied)
 {

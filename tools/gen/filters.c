@@ -5,6 +5,7 @@
 #include "sentry/table.h"
 
 #include <err.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/ptrace.h>
 #include <linux/seccomp.h>
@@ -12,6 +13,7 @@
 #include <seccomp.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 /* The level at which libseccomp knows notification, whatever the build machine's kernel does. */
@@ -81,22 +83,30 @@ static scmp_filter_ctx guest_filter(bool has_listener)
 	return filter;
 }
 
-static scmp_filter_ctx sentry_filter(bool sanitized)
-{
-	static const struct {
-		int nr;
-		struct pass_rule rule;
-		bool for_sanitizer;
-	} calls[] = {
+struct own_call {
+	int nr;
+	struct pass_rule rule;
+	bool for_sanitizer;
+};
+
 #define ALLOW(name) { .nr = __NR_##name },
 #define ALLOW_IF(name, arg, mask, value) \
 	{ .nr = __NR_##name, .rule.tests = { { TEST_MASKED_EQUAL, arg, mask, value } } },
 #define ALLOW_SANITIZER(name) { .nr = __NR_##name, .for_sanitizer = true },
+
+static const struct own_call relay_calls[] = {
+#include "net/relay/own_calls.def"
+};
+
+static const struct own_call sentry_calls[] = {
 #include "sentry/own_calls.def"
-	};
+};
+
+static scmp_filter_ctx own_filter(const struct own_call *calls, size_t count, bool sanitized)
+{
 	scmp_filter_ctx filter = filter_new(SCMP_ACT_ERRNO(ENOSYS));
 
-	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
+	for (size_t i = 0; i < count; i++) {
 		if (sanitized || !calls[i].for_sanitizer)
 			allow(filter, calls[i].nr, &calls[i].rule);
 	}
@@ -151,16 +161,25 @@ static void print_filter(const char *name, scmp_filter_ctx filter, bool guard_ch
 	(void)fclose(program);
 }
 
-int main(void)
+static void print_own_filter(const char *name, const struct own_call *calls, size_t count)
+{
+	printf("#ifdef __SANITIZE_ADDRESS__\n");
+	print_filter(name, own_filter(calls, count, true), false);
+	printf("#else\n");
+	print_filter(name, own_filter(calls, count, false), false);
+	printf("#endif\n");
+}
+
+int main(int argc, char **argv)
 {
 	must(seccomp_api_set(API_LEVEL), "libseccomp is too old");
-	printf("/* Printed from sentry/table.def by tools/gen/filters.c. */\n");
-	print_filter("notify_filter", guest_filter(true), false);
-	print_filter("ptrace_filter", guest_filter(false), true);
-	printf("#ifdef __SANITIZE_ADDRESS__\n");
-	print_filter("sentry_filter", sentry_filter(true), false);
-	printf("#else\n");
-	print_filter("sentry_filter", sentry_filter(false), false);
-	printf("#endif\n");
+	printf("/* Printed by tools/gen/filters.c. */\n");
+	if (argc > 1 && streq(argv[1], "relay")) {
+		print_own_filter("relay_filter", relay_calls, ARRAY_SIZE(relay_calls));
+	} else {
+		print_filter("notify_filter", guest_filter(true), false);
+		print_filter("ptrace_filter", guest_filter(false), true);
+		print_own_filter("sentry_filter", sentry_calls, ARRAY_SIZE(sentry_calls));
+	}
 	return fflush(stdout) != 0;
 }

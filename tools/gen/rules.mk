@@ -1,7 +1,7 @@
 # What derives from the syscall table: the filters, at build time, and docs/syscalls.md.
 
 TABLE_SOURCES := sentry/table.c sentry/table.h sentry/table.def sentry/table_rules.h \
-	sentry/own_calls.def \
+	sentry/own_calls.def net/relay/own_calls.def \
 	$(wildcard platform/x86_64/*.h) platform/channel.h platform/view_abi.h
 
 $(BUILD)/gen/print-%: tools/gen/%.c $(TABLE_SOURCES)

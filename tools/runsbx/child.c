@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "net/settings.h"
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/signals.h"
 
@@ -18,13 +19,14 @@
 /* Shared with the new process, which runs in this one's memory until its exec. */
 struct launch {
 	char path[PATH_MAX + sizeof(SENTRY_RELATIVE_PATH)];
-	int null_fd, socket;
+	const char *role;
+	int null_fd, socket_type, socket;
 	pid_t parent;
 	uint64_t ignored_signals;
 	int err;
 };
 
-static int find_sentry(struct launch *launch)
+static int find_program(struct launch *launch, const char *relative_path)
 {
 	ssize_t length = check_long(readlink("/proc/self/exe", launch->path, PATH_MAX));
 
@@ -34,8 +36,7 @@ static int find_sentry(struct launch *launch)
 	char *slash = memrchr(launch->path, '/', (size_t)length);
 	if (!slash)
 		return -ENOENT;
-	memcpy(slash + 1, SENTRY_RELATIVE_PATH, sizeof(SENTRY_RELATIVE_PATH));
-	return 0;
+	return MIN(format_into(slash + 1, sizeof(SENTRY_RELATIVE_PATH), "%s", relative_path), 0);
 }
 
 /* Older kernels and container profiles lack close_range(). This allocates nothing. */
@@ -128,7 +129,7 @@ static int spawn(struct child *child, struct launch *launch)
 
 	/* Should the sentry die, its guests come here, not to an init that may never reap. */
 	if (prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 ||
-	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+	    socketpair(AF_UNIX, launch->socket_type | SOCK_CLOEXEC, 0, ends) < 0)
 		return last_error();
 
 	autoclose int ours = ends[0];
@@ -148,25 +149,46 @@ static int spawn(struct child *child, struct launch *launch)
 	return 0;
 }
 
-int child_start(struct child *child, int null_fd, uint64_t ignored_signals, struct buf *why)
+static int start(struct child *child, struct launch *launch, const char *relative_path,
+		 struct buf *why)
 {
-	struct launch launch = { .null_fd = null_fd, .ignored_signals = ignored_signals };
-	int err = find_sentry(&launch);
+	int err = find_program(launch, relative_path);
 
 	if (err < 0)
 		return explain(why, err, "cannot read /proc/self/exe: %s; mount /proc",
 			       strerror(-err));
-	err = spawn(child, &launch);
+	err = spawn(child, launch);
+	if (err < 0)
+		child->pid = 0;
 	if (err == -EAGAIN || err == -ENOMEM || err == -EMFILE || err == -ENFILE)
-		return explain(
-			why, err,
-			"cannot start the sentry: %s; raise the limits that runsbx runs under",
-			strerror(-err));
+		return explain(why, err,
+			       "cannot start the %s: %s; raise the limits that runsbx runs under",
+			       launch->role, strerror(-err));
 	if (err < 0)
 		return explain(why, err,
 			       "cannot start %s: %s; install runsbx with its libexec folder",
-			       launch.path, strerror(-err));
+			       launch->path, strerror(-err));
 	return 0;
+}
+
+int child_start(struct child *child, int null_fd, uint64_t ignored_signals, struct buf *why)
+{
+	struct launch launch = { .role = "sentry",
+				 .null_fd = null_fd,
+				 .socket_type = SOCK_STREAM,
+				 .ignored_signals = ignored_signals };
+
+	return start(child, &launch, SENTRY_RELATIVE_PATH, why);
+}
+
+int child_start_relay(struct child *child, int null_fd, struct buf *why)
+{
+	struct launch launch = { .role = "relay",
+				 .null_fd = null_fd,
+				 .socket_type = SOCK_SEQPACKET };
+
+	_Static_assert(RELAY_FD == CONTROL_FD, "both find their socket at one number");
+	return start(child, &launch, RELAY_RELATIVE_PATH, why);
 }
 
 void child_tell(const struct child *child, enum control_type type, const struct buf *payload)
@@ -221,17 +243,26 @@ static bool reap_within(pid_t pid, int64_t grace_ns, int *status)
 	}
 }
 
-int child_finish(struct child *child, int64_t grace_ns)
+int child_finish_alone(struct child *child, int64_t grace_ns)
 {
 	int status = 0;
 	const pid_t pid = child->pid;
 
 	close_fd(&child->socket);
 	child->pid = 0;
-	if (pid > 0 && !reap_within(pid, grace_ns, &status)) {
+	/* One that was reaped along with a dead sentry's guests has given up its id. */
+	if (pid > 0 && !reap_within(pid, grace_ns, &status) &&
+	    waitpid(pid, &status, WNOHANG) == 0) {
 		kill(pid, SIGKILL);
 		status = wait_for_exit(pid);
 	}
+	return status;
+}
+
+int child_finish(struct child *child, int64_t grace_ns)
+{
+	const int status = child_finish_alone(child, grace_ns);
+
 	/* The wait is bounded since runsbx may have inherited children that are not guests. */
 	while (status != 0 && reap_within(-1, ORPHAN_GRACE_NS, NULL))
 		continue;

@@ -28,3 +28,8 @@ void child_check(const struct child *child);
  * that it left. Returns its wait status.
  */
 int child_finish(struct child *child, int64_t grace_ns);
+
+/* Starts the relay as net/settings.h describes. child_finish_alone() ends it, and reaps no other.
+ */
+int child_start_relay(struct child *child, int null_fd, struct buf *why);
+int child_finish_alone(struct child *child, int64_t grace_ns);

@@ -72,9 +72,9 @@ static int read_verdict(const struct control_message *answer, struct buf *line, 
 static int find_subject(char *const *words, char **path, struct buf *why)
 {
 	if (!words[0] || !streq(words[0], "path") || !words[1] || !words[1][0] || words[2])
-		return explain(
-			why, -EINVAL,
-			"explain takes one question; write runsbx explain [FLAGS] path PATH");
+		return explain(why, -EINVAL,
+			       "explain takes one question; write runsbx explain [FLAGS] path "
+			       "PATH, or net HOST:PORT");
 
 	int err = path_make_absolute(words[1], "explain", path, why);
 	if (err == 0 && strlen(*path) >= PATH_MAX)
@@ -82,7 +82,52 @@ static int find_subject(char *const *words, char **path, struct buf *why)
 	return err;
 }
 
-int verb_explain(const struct options *options)
+static int parse_destination(const char *word, struct destination *to, struct buf *why)
+{
+	autofree char *text = xstrdup(word);
+	char *slash = strrchr(text, '/');
+	const bool udp = slash && streq(slash, "/udp");
+
+	if (udp || (slash && streq(slash, "/tcp")))
+		*slash = '\0';
+	if (destination_parse(text, to) < 0)
+		return explain(why, -EINVAL,
+			       "'%.300s' is no destination; write NAME:PORT, ADDRESS:PORT or "
+			       "[IPV6]:PORT, and /udp for UDP",
+			       word);
+	to->udp = udp;
+	/* A guest's own resolver gives it this address. */
+	if (streq(to->name, "localhost")) {
+		to->name[0] = '\0';
+		to->has_ip = true;
+		to->at.ip = ip_from_v4((struct in_addr){ htonl(INADDR_LOOPBACK) });
+	}
+	return 0;
+}
+
+/* The relay's own decision, as far as it can be made without resolving the name. */
+static int explain_net(const struct options *options)
+{
+	__attribute__((cleanup(policy_free))) struct policy policy = { 0 };
+	autobuf struct buf text = { 0 };
+	struct destination to;
+
+	if (parse_destination(options->operands[1], &to, &text) < 0 ||
+	    net_build_policy(&options->net, &policy, &text) < 0) {
+		complain(text.data);
+		return EXIT_RUNSBX_FAILED;
+	}
+	policy_pin(&policy, &to);
+
+	const struct decision decision = policy_decide(&policy, &to, false);
+
+	buf_printf(&text, "%s (", decision_allows(decision) ? "allow" : "deny");
+	decision_describe(decision, &to, &text);
+	buf_printf(&text, ")\n");
+	return print_result(text.data, decision_allows(decision) ? EXIT_SUCCESS : EXIT_DENIED);
+}
+
+static int explain_file(const struct options *options)
 {
 	__attribute__((cleanup(plan_free))) struct plan plan = { 0 };
 	__attribute__((cleanup(control_message_reset))) struct control_message answer = { 0 };
@@ -103,4 +148,13 @@ int verb_explain(const struct options *options)
 		return print_result(line.data, result);
 	complain(why.data);
 	return EXIT_RUNSBX_FAILED;
+}
+
+int verb_explain(const struct options *options)
+{
+	char *const *words = options->operands;
+
+	if (words[0] && streq(words[0], "net") && words[1] && !words[2])
+		return explain_net(options);
+	return explain_file(options);
 }

@@ -366,6 +366,12 @@ const struct flag flags[] = {
 		.set = set_ask_timeout,
 	},
 	{
+		.name = "always",
+		.help = "with approve or deny, for the sandbox's life",
+		SETS(net.always),
+		.verb_only = true,
+	},
+	{
 		.name = "add-host",
 		.value = "N=ADDR",
 		.help = "resolve the name N to ADDR, even a private one",

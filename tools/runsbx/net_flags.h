@@ -9,6 +9,7 @@ struct options;
 struct net_options {
 	struct buf settings; /* as net/settings.h has them */
 	bool allow_egress, ask;
+	bool always;            /* for approve and deny */
 	bool allows, publishes; /* whether `settings` does */
 	int64_t ask_timeout_ns; /* 0 for the default */
 };

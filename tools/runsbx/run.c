@@ -165,12 +165,16 @@ static int launch(struct run *run, struct buf *why)
 	if (err == 0 && run->server)
 		raise_descriptor_limit();
 	if (err == 0)
+		err = egress_launch(run, why);
+	if (err == 0)
 		err = plan_add_defaults(&run->plan, why);
 	if (err == 0)
 		err = choose_cgroup(run, run->sentry.pid, why);
 	run->plan.config.certificates = run->secrets.certificates.data;
 	if (err == 0)
 		err = check_sent(plan_send(&run->plan, run->sentry.socket), why);
+	if (err == 0)
+		err = egress_introduce(run, why);
 	if (err == 0)
 		err = steps_before_command(run, why);
 	return err < 0 ? err : run_first_command(run, why);
@@ -204,6 +208,11 @@ static void execute(struct run *run)
 	if (err == 0)
 		err = launch(run, &why);
 	run_release(run);
+
+	autobuf struct buf relay_fault = { 0 };
+
+	if (egress_finish(run, &relay_fault) < 0)
+		note_failure(&run->outcome, &relay_fault);
 	if (err == 0 && run->outcome.reported)
 		err = steps_after_command(run, &why);
 	if (err < 0)
@@ -232,8 +241,10 @@ static void tell_outcome(struct run *run)
 		complain(outcome->why.data);
 		return;
 	}
-	if (!outcome_limit(outcome))
+	if (!outcome_limit(outcome)) {
+		egress_mention_denial(run);
 		return;
+	}
 	if (outcome->idled)
 		buf_printf(
 			&outcome->why,

@@ -4,6 +4,7 @@
 #include "tools/runsbx/cgroup.h"
 #include "tools/runsbx/child.h"
 #include "tools/runsbx/detach.h"
+#include "tools/runsbx/egress.h"
 #include "tools/runsbx/outcome.h"
 #include "tools/runsbx/plan.h"
 #include "tools/runsbx/secrets.h"
@@ -27,6 +28,7 @@ struct run {
 	struct child sentry;   /* its socket is -1 once it is gone */
 	struct server *server; /* with `id` */
 	struct detachment detachment;
+	struct egress egress;
 	/* On the clock of monotonic_ns(). The second may be NEVER. */
 	int64_t start, deadline;
 
@@ -39,7 +41,7 @@ struct run {
 	{                                                                                         \
 		.options = (given), .command = (given)->operands, .cgroup = CGROUP_NONE,          \
 		.signals.fd = -1, .sentry.socket = -1, .detachment = ATTACHED, .deadline = NEVER, \
-		.report_fd = -1,                                                                  \
+		.report_fd = -1, .egress = EGRESS_NONE,                                           \
 	}
 
 void run_free(struct run *run);

@@ -121,7 +121,7 @@ static struct sockaddr_un address_of(int fd, const char *name)
 }
 
 /* Follows no link, which could lead a request and its descriptors to any other service. */
-static int dial(int folder, const char *id, int flags)
+static int dial(int folder, const char *id, int type)
 {
 	autoclose int file = check(openat(folder, id, O_PATH | O_NOFOLLOW | O_CLOEXEC));
 	struct stat stat;
@@ -132,7 +132,7 @@ static int dial(int folder, const char *id, int flags)
 		return -ENOTSOCK;
 
 	const struct sockaddr_un address = address_of(file, "");
-	autoclose int connection = check(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0));
+	autoclose int connection = check(socket(AF_UNIX, type | SOCK_CLOEXEC, 0));
 	if (connection < 0)
 		return connection;
 	if (connect(connection, (const struct sockaddr *)&address, sizeof(address)) < 0)
@@ -156,17 +156,16 @@ static int lock(int folder)
 /* Under the lock, since a socket also refuses between its bind() and its listen(). */
 static void clear_if_stale(int folder, const char *id)
 {
-	autoclose int connection = dial(folder, id, SOCK_NONBLOCK);
+	autoclose int connection = dial(folder, id, SOCK_STREAM | SOCK_NONBLOCK);
 
 	if (connection == -ECONNREFUSED)
 		(void)unlinkat(folder, id, 0);
 }
 
-int state_claim(int folder, const char *id, ino_t *claim)
+int state_claim_as(int folder, const char *id, int type, ino_t *claim)
 {
 	const struct sockaddr_un address = address_of(folder, id);
-	autoclose int listener =
-		check(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+	autoclose int listener = check(socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 	struct stat stat;
 
 	if (listener < 0)
@@ -205,9 +204,9 @@ pid_t state_peer(int connection)
 	return peer.uid == geteuid() ? peer.pid : -EPERM;
 }
 
-int state_connect(int folder, const char *id)
+int state_connect_as(int folder, const char *id, int type)
 {
-	autoclose int connection = dial(folder, id, 0);
+	autoclose int connection = dial(folder, id, type);
 
 	if (connection == -ECONNREFUSED) {
 		autounlock const int locked = lock(folder);

@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <sys/socket.h>
+
 #include "platform/buf.h"
 #include "tools/runsbx/strlist.h"
 
@@ -22,13 +24,23 @@ int state_check_id(const char *text, struct buf *why);
 int state_open(bool create, struct buf *why);
 
 /* Returns a listening socket that does not block, or -EEXIST if a live sandbox has the id. */
-int state_claim(int folder, const char *id, ino_t *claim);
+int state_claim_as(int folder, const char *id, int type, ino_t *claim);
+
+static inline int state_claim(int folder, const char *id, ino_t *claim)
+{
+	return state_claim_as(folder, id, SOCK_STREAM, claim);
+}
 
 /* Removes that socket, unless another has taken its place. It must still be listening. */
 void state_release(int folder, const char *id, ino_t claim);
 
 /* Returns a connection; -ENOENT if no live sandbox has the id; -EPERM if it is another user's. */
-int state_connect(int folder, const char *id);
+int state_connect_as(int folder, const char *id, int type);
+
+static inline int state_connect(int folder, const char *id)
+{
+	return state_connect_as(folder, id, SOCK_STREAM);
+}
 
 /* Adds the ids that have a socket, sorted. */
 void state_list(int folder, struct strlist *ids);

@@ -137,7 +137,8 @@ static int serve(struct supervisor *supervisor, int64_t deadline)
 		SLOT_SIGNALS,
 		SLOT_CGROUP,
 		SLOT_SERVER,
-		SLOT_STREAMS
+		SLOT_EGRESS,
+		SLOT_STREAMS = SLOT_EGRESS + EGRESS_SLOTS
 	};
 	struct server *server = supervisor->running ? supervisor->run->server : NULL;
 	struct pollfd slots[SLOT_STREAMS + STREAMS_SLOTS] = {
@@ -150,6 +151,7 @@ static int serve(struct supervisor *supervisor, int64_t deadline)
 	const int64_t patience = streams_watch(supervisor->streams, slots + SLOT_STREAMS);
 	struct signalfd_siginfo info;
 
+	egress_watch(&supervisor->run->egress, slots + SLOT_EGRESS);
 	if (patience >= 0)
 		deadline = MIN(deadline, monotonic_ns() + patience);
 
@@ -160,6 +162,7 @@ static int serve(struct supervisor *supervisor, int64_t deadline)
 	if (supervisor->streams->entering && slots[SLOT_SENTRY].revents)
 		return 1;
 	streams_step(supervisor->streams, slots + SLOT_STREAMS);
+	egress_step(&supervisor->run->egress, slots + SLOT_EGRESS);
 	if (supervisor->streams->allowance.exceeded)
 		note_limit(supervisor, LIMIT_OUTPUT);
 	if (slots[SLOT_CGROUP].revents)
@@ -364,6 +367,7 @@ void supervise(struct run *run)
 	};
 
 	attend_sentry(&supervisor, run->deadline);
+	prompt_close(&run->egress.prompt);
 	deliver_output(&supervisor, run->deadline);
 	/* A command can end before its last bytes have been counted. */
 	if (!outcome->failure && !outcome_limit(outcome) && streams->allowance.exceeded)

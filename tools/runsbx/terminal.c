@@ -32,7 +32,7 @@ struct terminal {
 	/* Input that the terminal has echoed, and the pty is about to echo again. */
 	struct buf echoed;
 	size_t echo_seen;
-	bool draining, took_interrupt;
+	bool draining, took_interrupt, lent;
 };
 
 static bool is_controlling(int fd)
@@ -233,7 +233,7 @@ void terminal_resume(struct terminal *terminal)
 {
 	struct termios mode;
 
-	if (is_hung_up(terminal))
+	if (is_hung_up(terminal) || terminal->lent)
 		return;
 	terminal_resize(terminal);
 	/* After a SIGSTOP, which gives no notice, the shell has put back its own modes. */
@@ -337,6 +337,8 @@ int64_t terminal_watch(const struct terminal *terminal, struct pollfd slots[TERM
 
 	if (is_hung_up(terminal))
 		return -1;
+	if (terminal->lent)
+		return RECHECK_NS;
 	relay_watch(&terminal->output, output);
 	if (terminal->draining)
 		return -1;
@@ -353,7 +355,7 @@ void terminal_step(struct terminal *terminal, const struct pollfd slots[TERMINAL
 	const struct pollfd *keys = slots, *output = slots + RELAY_SLOTS;
 	int err = 0;
 
-	if (is_hung_up(terminal))
+	if (is_hung_up(terminal) || terminal->lent)
 		return;
 	/* Keys first: echo must be off by the time that a password prompt shows. */
 	if (output[RELAY_TO].revents & (POLLHUP | POLLERR))
@@ -374,4 +376,34 @@ bool terminal_drain(struct terminal *terminal)
 			hang_up(terminal);
 	}
 	return !is_hung_up(terminal);
+}
+
+bool terminal_has_keyboard(const struct terminal *terminal)
+{
+	return terminal->keys.from.fd >= 0;
+}
+
+bool terminal_can_read(const struct terminal *terminal)
+{
+	return terminal_has_keyboard(terminal) && !is_hung_up(terminal) && in_foreground(terminal);
+}
+
+int terminal_lend(struct terminal *terminal, struct terminal_loan *loan)
+{
+	if (!terminal_can_read(terminal) || terminal->draining)
+		return -EAGAIN;
+	terminal_suspend(terminal);
+	terminal->lent = true;
+	*loan = (struct terminal_loan){ terminal->keys.from.fd, terminal->output.to.fd };
+	(void)tcflush(loan->keyboard, TCIFLUSH);
+	return 0;
+}
+
+void terminal_take_back(struct terminal *terminal)
+{
+	/* Half an answer is not for the guests. */
+	if (terminal_can_read(terminal))
+		(void)tcflush(terminal->keys.from.fd, TCIFLUSH);
+	terminal->lent = false;
+	terminal_resume(terminal);
 }

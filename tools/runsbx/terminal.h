@@ -50,3 +50,19 @@ bool terminal_drain(struct terminal *terminal);
 
 /* Whether Ctrl-C went to the pty, and so not to the other processes of the caller's job. */
 bool terminal_took_interrupt(const struct terminal *terminal);
+
+/* Whether there are keys to read at all, and whether runsbx is in the foreground to read them. */
+bool terminal_has_keyboard(const struct terminal *terminal);
+bool terminal_can_read(const struct terminal *terminal);
+
+struct terminal_loan {
+	int keyboard, screen;
+};
+
+/*
+ * Lets runsbx talk to the user itself: until terminal_take_back(), nothing is relayed either way,
+ * and the terminal has its own modes. What has been typed so far is dropped. -EAGAIN unless
+ * terminal_can_read().
+ */
+int terminal_lend(struct terminal *terminal, struct terminal_loan *loan);
+void terminal_take_back(struct terminal *terminal);

@@ -15,3 +15,6 @@ int verb_resume(const struct options *options);
 int verb_explain(const struct options *options);
 int verb_prune(const struct options *options);
 int verb_doctor(const struct options *options);
+int verb_approvals(const struct options *options);
+int verb_approve(const struct options *options);
+int verb_deny(const struct options *options);

@@ -1,0 +1,240 @@
+#include "net/relay/greeting.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#define RECORD_HANDSHAKE 22
+#define RECORD_TYPES_FIRST 20
+#define RECORD_TYPES_LAST 24
+#define TLS_MAJOR 3
+#define CLIENT_HELLO 1
+#define VERSION_AND_RANDOM_SIZE 34
+#define EXTENSION_SERVER_NAME 0
+
+static size_t read_number(struct reader *reader, size_t size)
+{
+	const uint8_t *bytes = reader_bytes(reader, size);
+	size_t number = 0;
+
+	for (size_t i = 0; bytes && i < size; i++)
+		number = number << 8 | bytes[i];
+	return number;
+}
+
+/* TLS's vector: a length of `size` bytes, and that many more. */
+static struct reader read_vector(struct reader *reader, size_t size)
+{
+	const size_t length = read_number(reader, size);
+	const void *bytes = reader_bytes(reader, length);
+
+	return reader->failed ? (struct reader){ .failed = true } : reader_of(bytes, length);
+}
+
+/* Every name counts, since servers differ in which they take of several. */
+static bool admits_names(struct greeting *greeting, struct reader extension)
+{
+	struct reader names = read_vector(&extension, 2);
+
+	while (names.left > 0 && !names.failed) {
+		reader_bytes(&names, 1);
+
+		const struct reader name = read_vector(&names, 2);
+
+		if (name.failed || !greeting->admits(greeting, name.next, name.left))
+			return false;
+	}
+	return reader_finish(&extension) == 0;
+}
+
+static bool admits_hello(struct greeting *greeting, struct reader hello)
+{
+	reader_bytes(&hello, VERSION_AND_RANDOM_SIZE);
+	read_vector(&hello, 1); /* session */
+	read_vector(&hello, 2); /* ciphers */
+	read_vector(&hello, 1); /* compression */
+	if (reader_finish(&hello) == 0)
+		return true;
+
+	struct reader extensions = read_vector(&hello, 2);
+
+	while (extensions.left > 0 && !extensions.failed) {
+		const size_t type = read_number(&extensions, 2);
+		const struct reader extension = read_vector(&extensions, 2);
+
+		if (type == EXTENSION_SERVER_NAME && !admits_names(greeting, extension))
+			return false;
+	}
+	return !extensions.failed && reader_finish(&hello) == 0;
+}
+
+/* The hello may be cut into any number of records. */
+static enum greeting_state read_records(struct greeting *greeting)
+{
+	const struct buf *seen = &greeting->seen;
+
+	if (seen->length > 1 && seen->data[1] != TLS_MAJOR)
+		return seen->data[0] == RECORD_HANDSHAKE ? GREETING_REFUSED : GREETING_OTHER;
+	for (;;) {
+		struct reader rest =
+			reader_of(seen->data + greeting->scanned, seen->length - greeting->scanned);
+		const size_t type = read_number(&rest, 1);
+
+		reader_bytes(&rest, 2);
+
+		const struct reader record = read_vector(&rest, 2);
+		if (record.failed)
+			return GREETING_TLS;
+		/* Servers skip some records, such as warnings, on their way to the hello. */
+		if (type != RECORD_HANDSHAKE || record.left == 0)
+			return GREETING_REFUSED;
+		greeting->scanned = seen->length - rest.left;
+		buf_append(&greeting->hello, record.next, record.left);
+
+		struct reader message = reader_of(greeting->hello.data, greeting->hello.length);
+		if (read_number(&message, 1) != CLIENT_HELLO)
+			return GREETING_REFUSED;
+
+		const struct reader hello = read_vector(&message, 3);
+		if (!hello.failed)
+			return admits_hello(greeting, hello) ? GREETING_OTHER : GREETING_REFUSED;
+	}
+}
+
+static bool admits_request(struct greeting *greeting)
+{
+	const struct http_reader *http = greeting->http;
+	const char *host, *target = http->target.data ? http->target.data : "";
+	const size_t hosts = http_find_field(http, "Host", &host);
+
+	if (hosts > 1 || (hosts == 1 && !greeting->admits(greeting, host, strlen(host))))
+		return false;
+	if (target[0] == '/' || streq(target, "*"))
+		return true;
+
+	const char *scheme_end = strstr(target, "://");
+	const char *authority = scheme_end ? scheme_end + strlen("://") : target;
+
+	return greeting->admits(greeting, authority, strcspn(authority, "/?"));
+}
+
+static enum greeting_state read_requests(struct greeting *greeting, struct reader *input)
+{
+	for (;;) {
+		switch (http_read(greeting->http, input)) {
+		case HTTP_WANTS_MORE:
+			return GREETING_HTTP;
+		case HTTP_REFUSED:
+			return GREETING_REFUSED;
+		case HTTP_GOT_HEAD:
+			if (!admits_request(greeting))
+				return GREETING_REFUSED;
+			greeting->upgrades = greeting->http->parser.upgrade;
+			break;
+		case HTTP_GOT_END:
+			/* If the server declines, what follows is HTTP again. */
+			if (greeting->upgrades)
+				return GREETING_AWAITED;
+			break;
+		case HTTP_GOT_BODY:
+			break;
+		}
+	}
+}
+
+static bool is_token_byte(uint8_t byte)
+{
+	return isalnum(byte) || (byte && strchr("!#$%&'*+-.^_`|~", byte));
+}
+
+static enum greeting_state begin_http(struct greeting *greeting)
+{
+	const struct buf *line = &greeting->seen;
+	const char *version = NULL;
+
+	/* Servers are lenient, so whatever mentions a version counts as a request. */
+	for (size_t i = 1; i < line->length && !version; i++) {
+		if (strncasecmp(line->data + i, "HTTP/", strlen("HTTP/")) == 0)
+			version = line->data + i;
+	}
+	if (!version)
+		return GREETING_OTHER;
+	if (streq(line->data, "PRI * HTTP/2.0\r\n"))
+		return greeting->refuses_http2 ? GREETING_REFUSED : GREETING_OTHER;
+
+	struct reader input = reader_of(line->data, line->length);
+
+	greeting->http = xcalloc(1, sizeof(*greeting->http));
+	http_reader_init(greeting->http, HTTP_REQUEST);
+	greeting->upgrades = false;
+	return read_requests(greeting, &input);
+}
+
+static enum greeting_state read_first_line(struct greeting *greeting, struct reader *input)
+{
+	struct buf *line = &greeting->seen;
+	const char *newline = memchr(input->next, '\n', input->left);
+	const size_t size = newline ? (size_t)(newline + 1 - input->next) : input->left;
+
+	buf_append(line, reader_bytes(input, size), size);
+	while (is_token_byte(line->data[greeting->scanned]))
+		greeting->scanned++;
+	if (greeting->scanned < line->length && !isspace((uint8_t)line->data[greeting->scanned]))
+		return GREETING_OTHER;
+	if (line->length > MAX_GREETING)
+		/* No server takes a method of this length, but some take such a target. */
+		return greeting->scanned > MAX_GREETING / 2 ? GREETING_OTHER : GREETING_REFUSED;
+	return newline ? begin_http(greeting) : GREETING_FIRST_LINE;
+}
+
+static enum greeting_state begin(struct greeting *greeting, struct reader *input)
+{
+	const uint8_t first = input->next[0];
+
+	greeting_free(greeting);
+	if (isspace(first)) {
+		reader_bytes(input, 1);
+		return GREETING_AWAITED;
+	}
+	if (first >= RECORD_TYPES_FIRST && first <= RECORD_TYPES_LAST)
+		return GREETING_TLS;
+	return is_token_byte(first) ? GREETING_FIRST_LINE : GREETING_OTHER;
+}
+
+static enum greeting_state read_tls(struct greeting *greeting, struct reader *input)
+{
+	const size_t size = MIN(input->left, MAX_GREETING - greeting->seen.length);
+
+	if (size == 0)
+		return GREETING_REFUSED;
+	buf_append(&greeting->seen, reader_bytes(input, size), size);
+	return read_records(greeting);
+}
+
+bool greeting_feed(struct greeting *greeting, const void *data, size_t size)
+{
+	struct reader input = reader_of(data, size);
+
+	while (input.left > 0 && greeting->state < GREETING_OTHER) {
+		if (greeting->state == GREETING_AWAITED)
+			greeting->state = begin(greeting, &input);
+		else if (greeting->state == GREETING_TLS)
+			greeting->state = read_tls(greeting, &input);
+		else if (greeting->state == GREETING_FIRST_LINE)
+			greeting->state = read_first_line(greeting, &input);
+		else
+			greeting->state = read_requests(greeting, &input);
+	}
+	if (greeting->state >= GREETING_OTHER)
+		greeting_free(greeting);
+	return greeting->state != GREETING_REFUSED;
+}
+
+void greeting_free(struct greeting *greeting)
+{
+	buf_free(&greeting->seen);
+	buf_free(&greeting->hello);
+	greeting->scanned = 0;
+	if (greeting->http)
+		http_reader_free(greeting->http);
+	free(take_ptr(&greeting->http));
+}
