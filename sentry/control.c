@@ -220,6 +220,7 @@ void control_encode_config(struct buf *payload, const struct sandbox_config *con
 	buf_put_u32(payload, config->limits.pids);
 	buf_put_u32(payload, config->limits.cap_file_size);
 	buf_put_u32(payload, config->named);
+	buf_put_u32(payload, config->outlives_command);
 }
 
 static const char *read_absolute_path(struct reader *reader)
@@ -278,6 +279,7 @@ int control_decode_config(const struct buf *payload, struct sandbox_config *conf
 	config->limits.pids = reader_u32(&reader);
 	config->limits.cap_file_size = read_bool(&reader);
 	config->named = read_bool(&reader);
+	config->outlives_command = read_bool(&reader);
 
 	int err = reader_finish(&reader);
 	if (err < 0)

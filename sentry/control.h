@@ -57,8 +57,19 @@ enum control_type {
 	CONTROL_FIND_SITES, /* from the sentry: a library attached, and a pipe for its call sites */
 	/* To the sentry, before START: its trunk attached; u32 outward, u32 host loopback too. */
 	CONTROL_RELAY,
+	/* The next three have one end of a transfer attached: see fs/transfer.h. */
+	CONTROL_LAYER,    /* to the sentry, before START: the changes to start from */
+	CONTROL_EXPORT,   /* u32 export_kind, and a path; answered by DONE at once */
+	CONTROL_IMPORT,   /* path and name, as for import_tree(); DONE at once, and at the end */
+	CONTROL_DESCRIBE, /* answered by DONE, with a file of what a fork inherits attached */
 
 	CONTROL_TYPE_LIMIT,
+};
+
+enum export_kind {
+	EXPORT_CHANGES,  /* how the sandbox differs from its image, with paths from its root */
+	EXPORT_FOR_FORK, /* the same, and contents are shared where they can be */
+	EXPORT_TREE,     /* all that is at the path, with paths from there */
 };
 
 enum platform_kind {
@@ -105,6 +116,8 @@ struct sandbox_config {
 	const char *certificates; /* PEM for guests to trust, or NULL */
 	/* Further commands may enter, and the first is optional. */
 	bool named;
+	/* After EXITED the sentry still serves files, until its socket closes. A named one does. */
+	bool outlives_command;
 	bool read_only;
 	enum platform_kind platform;
 	bool no_fast_path;

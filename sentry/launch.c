@@ -7,6 +7,7 @@
 #include "platform/spawn.h"
 #include "platform/zygote.h"
 #include "sentry/confine.h"
+#include "sentry/files.h"
 #include "sentry/filter.h"
 #include "sentry/jobs.h"
 #include "sentry/limits.h"
@@ -237,6 +238,7 @@ void launch(const struct sandbox_config *config, const struct command_spec *spec
 	const struct opening opening = { spec, fds, config->platform, open_files, oom_score };
 	struct refusal refusal;
 
+	files_import_layer();
 	if (command_enter(&actor, spec->workdir, &refusal) < 0 && !spec->workdir_optional)
 		sandbox_refuse(&refusal);
 	if (config->named)

@@ -3,6 +3,7 @@
 #include "platform/procfs.h"
 #include "sentry/dispatch.h"
 #include "sentry/explain.h"
+#include "sentry/files.h"
 #include "sentry/jobs.h"
 #include "sentry/launch.h"
 #include "sentry/requests.h"
@@ -33,6 +34,8 @@ static void configure(struct control_message *message)
 		bad_message();
 	if (!config.no_fast_path)
 		fast_path_enable();
+	if (config.named || config.outlives_command)
+		sandbox_outlive_guests();
 }
 
 static void start(const struct control_message *message)
@@ -96,6 +99,8 @@ static void on_control(struct watch *watch, uint32_t events)
 			forward_signal(&message);
 		else if (message.type == CONTROL_CONNECT && message.fd_count == 1)
 			requests_accept(take_fd(&message.fds[0]));
+		else if (message.type == CONTROL_LAYER && message.fd_count == 1 && !started)
+			files_expect_layer(take_fd(&message.fds[0]));
 		else if (message.type == CONTROL_KILL)
 			jobs_kill();
 		else if (message.type == CONTROL_TERMINATE)

@@ -1,5 +1,6 @@
 #include "sentry/requests.h"
 
+#include "sentry/files.h"
 #include "sentry/jobs.h"
 
 #include <poll.h>
@@ -15,9 +16,9 @@ static const struct {
 	/* Ends the request, now or later. */
 	void (*serve)(struct request *request);
 } handlers[] = {
-	{ CONTROL_EXEC, jobs_serve_exec },
-	{ CONTROL_PAUSE, jobs_serve_pause },
-	{ CONTROL_RESUME, jobs_serve_pause },
+	{ CONTROL_EXEC, jobs_serve_exec },      { CONTROL_PAUSE, jobs_serve_pause },
+	{ CONTROL_RESUME, jobs_serve_pause },   { CONTROL_EXPORT, files_serve_export },
+	{ CONTROL_IMPORT, files_serve_import },
 };
 
 void request_reply(struct request *request, enum control_type type, const struct buf *payload,
@@ -112,7 +113,7 @@ void requests_accept(int connection)
 {
 	struct request *request = xcalloc(1, sizeof(*request));
 
-	request->watch = (struct watch){ .fd = connection, .ready = on_request };
+	request->watch = (struct watch){ .fd = connection, .ready = on_request, .lasting = true };
 	if (watch_start(&request->watch, EPOLLIN) < 0)
 		request_end(request);
 	else

@@ -5,10 +5,14 @@
 #include "platform/trap.h"
 #include "sentry/dispatch.h"
 #include "sentry/limits.h"
+#include "sentry/requests.h"
 
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/resource.h>
+
+static bool outlives_guests;
 
 static _Noreturn void send_and_exit(enum control_type type, struct buf *payload)
 {
@@ -66,6 +70,39 @@ uint64_t sandbox_cpu_ms(const struct rusage *usage)
 	return milliseconds(usage->ru_utime) + milliseconds(usage->ru_stime);
 }
 
+void sandbox_outlive_guests(void)
+{
+	outlives_guests = true;
+}
+
+/* Signals and the like may have crossed EXITED, and concern nobody now. */
+static void on_late_control(struct watch *watch, uint32_t events)
+{
+	static struct control_message message;
+	int err;
+
+	while ((err = control_receive(watch->fd, &message)) == 0) {
+		if (message.type == CONTROL_CONNECT && message.fd_count == 1)
+			requests_accept(take_fd(&message.fds[0]));
+		control_message_reset(&message);
+	}
+	if (err != -EAGAIN)
+		exit(0);
+}
+
+/* A limit may be reached in the midst of a guest's call, so nothing of the guests' runs again. */
+static _Noreturn void serve_files(void)
+{
+	static struct watch control = { .ready = on_late_control, .lasting = true };
+
+	control.fd = fcntl(CONTROL_FD, F_DUPFD_CLOEXEC, 0);
+	if (watch_start(&control, EPOLLIN) < 0)
+		exit(0);
+	loop_wind_down();
+	for (;;)
+		loop_turn();
+}
+
 void sandbox_finish(int wait_status, enum limit_kind limit)
 {
 	struct buf payload = { 0 };
@@ -86,5 +123,10 @@ void sandbox_finish(int wait_status, enum limit_kind limit)
 	};
 	format_into(report.first_denied, sizeof(report.first_denied), "%s", egress_first_denied());
 	control_encode_report(&payload, &report);
-	send_and_exit(CONTROL_EXITED, &payload);
+	if (!outlives_guests)
+		send_and_exit(CONTROL_EXITED, &payload);
+	outlives_guests = false;
+	control_send(CONTROL_FD, CONTROL_EXITED, &payload, NULL, 0);
+	buf_free(&payload);
+	serve_files();
 }

@@ -25,5 +25,8 @@ uint64_t sandbox_cpu_ms(const struct rusage *usage);
 /* Sends VERDICT and exits. */
 _Noreturn void sandbox_answer(const struct verdict *verdict);
 
+/* Has sandbox_finish() go on serving requests for files, until runsbx closes the socket. */
+void sandbox_outlive_guests(void);
+
 /* Ends every guest, sends EXITED, and exits. */
 _Noreturn void sandbox_finish(int wait_status, enum limit_kind limit);

@@ -198,8 +198,10 @@ bool file_share(struct overlay_node *node, int only_fd)
 	/* The host's handle must be free, and watchers must not hear what another sandbox does. */
 	if (node->pinned || list_linked(&file->host_handle.held_link) || node->node.tap ||
 	    fcntl(only_fd, F_SETLEASE, F_WRLCK) < 0 || fcntl(only_fd, F_SETLEASE, F_UNLCK) < 0 ||
-	    refresh(&node->node) < 0)
+	    measure(node) < 0)
 		return false;
+	view_withdraw(&node->node);
+	file->unsettled = false;
 	handle_let_go(&file->content_handle);
 	handle_register(&file->host_handle, &node->node, &inode);
 	file->content_handle.node = NULL;

@@ -42,8 +42,14 @@ static void set_base(struct entry *entry, struct change_base base)
 
 void entry_save_base(struct entry *entry)
 {
+	struct timespec *seen = &entry->dir->base.seen;
+
 	if (entry->in_image && !entry->base)
 		set_base(entry, base_of(entry));
+	/* Should the folder go too, its base has to speak for this name's. */
+	if (entry->base && entry->base->kind == BASE_PRESENT &&
+	    view_is_later(*seen, entry->base->seen))
+		*seen = entry->base->seen;
 }
 
 void layer_set_base(struct node *dir, const char *name, const struct change_base *base)

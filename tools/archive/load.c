@@ -1,4 +1,4 @@
-/* load ARCHIVE-FD NAME SOCKET-FD ROOM: sends an archive's members to a sentry. */
+/* load ARCHIVE-FD NAME SOCKET-FD ROOM PROGRESS-FD: sends an archive's members to a sentry. */
 #include <sys/mman.h>
 
 #include "tools/archive/commands.h"
@@ -62,9 +62,11 @@ int command_load(char *const *args, struct buf *why)
 	struct change change;
 	int err;
 
+	source->progress = progress_start(parse_index(args[4]), "importing");
 	while ((err = source->next(source, &change, why)) > 0 &&
 	       (err = send_change(&load, &change, why)) == 0)
 		continue;
+	progress_clear(&source->progress);
 	/* The sentry passes a failure on to the user, and tells of its own. */
 	if (err == 0 || why->length)
 		(void)transfer_send(&load.transfer,

@@ -11,7 +11,8 @@ static const struct command {
 	int (*run)(char *const *args, struct buf *why);
 } commands[] = {
 	{ "image", 8, command_image },
-	{ "load", 4, command_load },
+	{ "load", 5, command_load },
+	{ "save", 7, command_save },
 };
 
 int main(int argc, char **argv)

@@ -295,6 +295,7 @@ static int next(struct change_source *source, struct change *change, struct buf 
 		result = read_member(self, entry, change, why);
 	} while (result == 0);
 	self->size = change->size;
+	progress_add(&source->progress, 1, 0);
 	return result;
 }
 
@@ -316,6 +317,7 @@ static int read_stretch(struct change_source *source, struct stretch *stretch, s
 	    stretch->length > self->size - stretch->offset)
 		return refuse_member(self, self->path.data, "has a malformed map of holes", why);
 	self->read_up_to = stretch->offset + stretch->length;
+	progress_add(&source->progress, 0, stretch->length);
 	return 1;
 }
 
@@ -336,7 +338,8 @@ struct change_source *changes_from_archive(int fd, const char *name)
 {
 	struct archive_source *self = xcalloc(1, sizeof(*self));
 
-	self->source = (struct change_source){ next, read_stretch, close_source, .fd = -1 };
+	self->source = (struct change_source){ next, read_stretch, close_source, .fd = -1,
+					       .progress.fd = -1 };
 	self->name = name;
 	self->input = input_new(fd);
 	self->tar = archive_read_new();

@@ -45,6 +45,7 @@ static int next(struct change_source *source, struct change *change, struct buf 
 	close_fd(&source->fd);
 	while ((err = await_record(&self->transfer, &record, why)) == 0 &&
 	       record.type == RECORD_NOTICE) {
+		progress_clear(&source->progress);
 		complain(record.text);
 		source->left_out++;
 	}
@@ -59,6 +60,7 @@ static int next(struct change_source *source, struct change *change, struct buf 
 	self->path = change->path;
 	self->size = source->fd >= 0 ? change->size : 0;
 	self->offset = self->data_end = 0;
+	progress_add(&source->progress, 1, 0);
 	return 1;
 }
 
@@ -83,6 +85,7 @@ static int read_stretch(struct change_source *source, struct stretch *stretch, s
 			       strerror((int)-got));
 	*stretch = (struct stretch){ self->block, self->offset, (size_t)got };
 	self->offset += (uint64_t)got;
+	progress_add(&source->progress, 0, (uint64_t)got);
 	return got > 0;
 }
 
@@ -97,7 +100,8 @@ struct change_source *changes_from_sentry(int socket)
 {
 	struct sentry_source *self = xcalloc(1, sizeof(*self));
 
-	self->source = (struct change_source){ next, read_stretch, close_source, .fd = -1 };
+	self->source = (struct change_source){ next, read_stretch, close_source, .fd = -1,
+					       .progress.fd = -1 };
 	self->transfer.socket = socket;
 	return &self->source;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "fs/transfer.h"
+#include "tools/runsbx/progress.h"
 
 /* Part of a regular file. What no stretch covers is a hole. */
 struct stretch {
@@ -29,12 +30,16 @@ struct change_source {
 	int fd;
 	/* How many files the sentry had to leave out. Each was named on standard error. */
 	size_t left_out;
+	/* Counts what is read. Silent, unless the reader starts it anew. */
+	struct progress progress;
 };
 
 static inline void change_source_close(struct change_source **source)
 {
-	if (*source)
-		(*source)->close(*source);
+	if (!*source)
+		return;
+	progress_clear(&(*source)->progress);
+	(*source)->close(*source);
 	*source = NULL;
 }
 #define autosource __attribute__((cleanup(change_source_close)))

@@ -67,16 +67,24 @@ static int fill_file(int fd, const struct dest_entry *entry)
 	return close(fd) < 0 && err == 0 ? last_error() : err;
 }
 
-int dest_stage(int dir, const struct dest_entry *entry, char temporary[DEST_TEMPORARY_SIZE])
+int dest_name_temporary(char temporary[DEST_TEMPORARY_SIZE])
 {
-	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, entry->mtime };
 	uint64_t random;
 
-	if (!S_ISREG(entry->mode) && !S_ISLNK(entry->mode))
-		return -EPERM;
 	if (getrandom(&random, sizeof(random), 0) < 0)
 		return last_error();
 	format_into(temporary, DEST_TEMPORARY_SIZE, ".runsbx-%016lx", random);
+	return 0;
+}
+
+int dest_stage(int dir, const struct dest_entry *entry, char temporary[DEST_TEMPORARY_SIZE])
+{
+	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, entry->mtime };
+
+	if (!S_ISREG(entry->mode) && !S_ISLNK(entry->mode))
+		return -EPERM;
+	if (dest_name_temporary(temporary) < 0)
+		return last_error();
 
 	int made = check(S_ISLNK(entry->mode)
 				 ? symlinkat(entry->target, dir, temporary)

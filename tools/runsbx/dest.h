@@ -34,6 +34,9 @@ mode_t dest_permissions(mode_t mode);
  */
 int dest_parent(int root, const char *path, bool create, const char **name);
 
+/* Makes up a name that nobody can guess. */
+int dest_name_temporary(char temporary[DEST_TEMPORARY_SIZE]);
+
 /*
  * Makes a regular file or a symlink in `dir`, under a new name that it leaves in `temporary`, for
  * the caller to rename or unlink. -EPERM for any other type.

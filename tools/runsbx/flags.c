@@ -174,6 +174,32 @@ static int set_cgroup(struct options *options, const char *value)
 	return 0;
 }
 
+static int set_import_tar(struct options *options, const char *value)
+{
+	if (options->import_tar)
+		return -E2BIG;
+	options->import_tar = value;
+	return 0;
+}
+
+static int set_export_tar(struct options *options, const char *value)
+{
+	options->export_tar = value;
+	return 0;
+}
+
+static int set_sync_tar(struct options *options, const char *value)
+{
+	options->sync_tar = value;
+	return 0;
+}
+
+static int set_file(struct options *options, const char *value)
+{
+	options->file = value;
+	return 0;
+}
+
 static int set_report(struct options *options, const char *value)
 {
 	options->report = value;
@@ -215,6 +241,7 @@ const struct flag flags[] = {
 		.expects = "NAME=VALUE or NAME",
 		.set = add_env,
 		.sensitive = true,
+		.once = true,
 	},
 	{
 		.name = "env-file",
@@ -222,6 +249,7 @@ const struct flag flags[] = {
 		.help = "set the variables that FILE lists",
 		.expects = "a file",
 		.set = add_env_file,
+		.once = true,
 	},
 	{
 		.name = "workdir",
@@ -242,16 +270,19 @@ const struct flag flags[] = {
 		.name = "stdin",
 		.help = "with =false, the command reads /dev/null",
 		CLEARS(detached[STDIN_FILENO]),
+		.once = true,
 	},
 	{
 		.name = "stdout",
 		.help = "with =false, the command's output is discarded",
 		CLEARS(detached[STDOUT_FILENO]),
+		.once = true,
 	},
 	{
 		.name = "stderr",
 		.help = "with =false, the command's errors are discarded",
 		CLEARS(detached[STDERR_FILENO]),
+		.once = true,
 	},
 	{
 		.name = "pass-fd",
@@ -259,6 +290,7 @@ const struct flag flags[] = {
 		.help = "keep the pipe on descriptor N open in the command",
 		.expects = "a descriptor number from 3 up",
 		.set = add_passed_fd,
+		.once = true,
 	},
 	{
 		.name = "sandbox-name",
@@ -334,6 +366,39 @@ const struct flag flags[] = {
 		.set = add_mount,
 	},
 	{
+		.heading = "Snapshots",
+		.name = "import-tar",
+		.value = "FILE",
+		.help = "start with the changes in the archive FILE",
+		.expects = "a file",
+		.set = set_import_tar,
+		.once = true,
+	},
+	{
+		.name = "export-tar",
+		.value = "FILE",
+		.help = "save the changes at the end: .tar, .tar.gz, .tar.zst",
+		.expects = "a file",
+		.set = set_export_tar,
+		.once = true,
+	},
+	{
+		.name = "sync-tar",
+		.value = "FILE",
+		.help = "import FILE if it exists, and export to it",
+		.expects = "a file",
+		.set = set_sync_tar,
+		.once = true,
+	},
+	{
+		.name = "file",
+		.value = "FILE",
+		.help = "with tar, write to FILE, not to standard output",
+		.expects = "a file",
+		.set = set_file,
+		.verb_only = true,
+	},
+	{
 		.heading = "Network",
 		.name = "allow-net",
 		.value = "HOST",
@@ -392,6 +457,7 @@ const struct flag flags[] = {
 		.help = "[ADDR:]HOSTPORT:PORT leads to PORT in the sandbox",
 		.expects = "[ADDR:]HOSTPORT:PORT, with TCP ports from 1 to 65535",
 		.set = add_publication,
+		.once = true,
 	},
 	{
 		.heading = "Secrets",
@@ -503,6 +569,7 @@ const struct flag flags[] = {
 		.help = "write how the run ended to FILE, as JSON",
 		.expects = "a file",
 		.set = set_report,
+		.once = true,
 	},
 	{
 		.name = "quiet",

@@ -10,6 +10,8 @@ struct flag {
 	const char *help;
 	/* It does not describe a sandbox, so only a verb that lists it in main.c takes it. */
 	bool verb_only;
+	/* It is about this one run, so a fork does not inherit it. Nor does it any `verb_only`. */
+	bool once;
 
 	/* A flag with a value: its name in the help, what a good one is, and its setter. */
 	const char *value, *expects;

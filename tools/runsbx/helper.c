@@ -11,6 +11,12 @@
 
 #define MAX_CAUSE_BYTES 65536
 
+const char *helper_number(char text[HELPER_NUMBER_SIZE], int64_t number)
+{
+	format_into(text, HELPER_NUMBER_SIZE, "%jd", (intmax_t)number);
+	return text;
+}
+
 char *helper_path(const char *name)
 {
 	autofree char *self = realpath("/proc/self/exe", NULL);

@@ -5,6 +5,13 @@
 #include "tools/runsbx/strlist.h"
 
 #define ARCHIVE_HELPER "runsbx-archive"
+/* The status of its `save` where the archive is whole, but the sentry had to leave a file out. */
+#define SAVE_INCOMPLETE 2
+
+#define HELPER_NUMBER_SIZE 24
+
+/* Fills and returns `text`, for an argument. */
+const char *helper_number(char text[HELPER_NUMBER_SIZE], int64_t number);
 
 /* Where the helper `name` is, for the caller to free; or NULL without /proc. */
 char *helper_path(const char *name);

@@ -118,6 +118,9 @@ int options_parse(struct options *options, char *const *words, struct buf *why)
 				    : set_switch(flag, options, value, why);
 		if (err < 0)
 			return err;
+		if (!flag->once && !flag->verb_only)
+			strlist_add(&options->heritage,
+				    xasprintf("--%s=%s", flag->name, value ? value : "true"));
 	}
 	options->operands = words;
 	return 0;
@@ -127,6 +130,7 @@ void options_free(struct options *options)
 {
 	buf_free(&options->net.settings);
 	secret_options_free(&options->secret);
+	strlist_free(&options->heritage);
 	strlist_free(&options->env);
 	strlist_free(&options->env_files);
 	strlist_free(&options->hidden);

@@ -22,6 +22,7 @@ struct options {
 	struct strlist hidden, shown, mounts, shares;
 	const char *workdir, *user, *report, *cgroup;
 	const char *rootfs;
+	const char *import_tar, *export_tar, *sync_tar, *file;
 	int64_t timeout_ns;  /* 0 for none */
 	uint64_t max_output; /* 0 for none */
 	/* The value of each limit's flag as it was typed, or NULL. */
@@ -37,6 +38,8 @@ struct options {
 
 	/* Which rows of the table were given. */
 	bool given[MAX_FLAGS];
+	/* Those flags that a fork is to have too, each as --name=value. */
+	struct strlist heritage;
 
 	/* For a verb that takes an id and then a command: the id, which is not among the operands.
 	 */

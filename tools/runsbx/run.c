@@ -10,6 +10,7 @@
 void run_free(struct run *run)
 {
 	plan_free(&run->plan);
+	snapshot_free(&run->snapshot);
 	secrets_free(&run->secrets);
 	close_fd(&run->report_fd);
 	buf_free(&run->outcome.why);
@@ -125,7 +126,8 @@ int run_command(struct run *run, enum control_type type, struct command_spec *sp
 		return err;
 	buf_free(&payload);
 	streams_handed_over(streams);
-	supervise(run);
+	if (snapshot_await_import(run))
+		supervise(run);
 	run->outcome.wall_ms = (uint64_t)((monotonic_ns() - run->start) / NS_PER_MS);
 	run->took_interrupt = streams->terminal && terminal_took_interrupt(streams->terminal);
 	return 0;

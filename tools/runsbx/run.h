@@ -9,6 +9,7 @@
 #include "tools/runsbx/plan.h"
 #include "tools/runsbx/secrets.h"
 #include "tools/runsbx/signals.h"
+#include "tools/runsbx/snapshot.h"
 #include "tools/runsbx/streams.h"
 
 #define NEVER INT64_MAX
@@ -22,6 +23,7 @@ struct run {
 
 	struct plan plan;
 	struct secrets secrets;
+	struct snapshot snapshot;
 	struct cgroup cgroup;
 	struct streams streams;
 	struct signals signals;
@@ -41,7 +43,7 @@ struct run {
 	{                                                                                         \
 		.options = (given), .command = (given)->operands, .cgroup = CGROUP_NONE,          \
 		.signals.fd = -1, .sentry.socket = -1, .detachment = ATTACHED, .deadline = NEVER, \
-		.report_fd = -1, .egress = EGRESS_NONE,                                           \
+		.report_fd = -1, .egress = EGRESS_NONE, .snapshot = SNAPSHOT_NONE,                \
 	}
 
 void run_free(struct run *run);

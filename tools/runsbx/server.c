@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "platform/list.h"
+#include "tools/runsbx/fork.h"
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/state.h"
 #include "tools/runsbx/supervise.h"
@@ -134,6 +135,9 @@ static const struct request_route routes[] = {
 	{ .type = CONTROL_EXEC, .to_sentry = true, .serve = admit_exec },
 	{ .type = CONTROL_PAUSE, .to_sentry = true, .serve = note_pause },
 	{ .type = CONTROL_RESUME, .to_sentry = true, .serve = note_pause },
+	{ .type = CONTROL_EXPORT, .to_sentry = true },
+	{ .type = CONTROL_IMPORT, .to_sentry = true },
+	{ .type = CONTROL_DESCRIBE, .serve = fork_describe },
 	{ .type = CONTROL_STATUS, .serve = tell_status },
 	{ .type = CONTROL_WAIT, .serve = await_end },
 	{ .type = CONTROL_DELETE, .serve = begin_deletion },

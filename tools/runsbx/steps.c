@@ -2,15 +2,15 @@
 
 int steps_prepare(struct run *run, struct buf *why)
 {
-	return 0;
+	return snapshot_prepare(run, why);
 }
 
 int steps_before_command(struct run *run, struct buf *why)
 {
-	return 0;
+	return snapshot_before_command(run, why);
 }
 
 int steps_after_command(struct run *run, struct buf *why)
 {
-	return 0;
+	return snapshot_after_command(run, why);
 }

@@ -1,0 +1,14 @@
+/* Files that enter and leave the sandbox at runsbx's request. */
+#pragma once
+
+#include "sentry/requests.h"
+
+/* CONTROL_EXPORT and CONTROL_IMPORT. */
+void files_serve_export(struct request *request);
+void files_serve_import(struct request *request);
+
+/* Takes over the socket of CONTROL_LAYER. */
+void files_expect_layer(int socket);
+
+/* Once the mounts are built: waits for all of that layer, if any. Ends the sandbox on failure. */
+void files_import_layer(void);

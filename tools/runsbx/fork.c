@@ -1,0 +1,149 @@
+/*
+ * runsbx fork: a new sandbox with another's flags and a copy of its files. The files go straight
+ * from the one sentry to the other.
+ */
+#include "tools/runsbx/fork.h"
+
+#include <sys/mman.h>
+
+#include "tools/runsbx/client.h"
+#include "tools/runsbx/export.h"
+#include "tools/runsbx/message.h"
+#include "tools/runsbx/verbs.h"
+
+/*
+ * The environment goes as it came out, since the caller's may differ by now. Secrets get new
+ * placeholders, and another user's HOME and USER come from that user's entry.
+ */
+static bool is_inherited(const struct run *run, const char *variable)
+{
+	const struct environment *environment = &run->plan.environment;
+
+	for (size_t i = 0; i < environment->placeholders.count; i++) {
+		if (streq(environment->placeholders.items[i], variable))
+			return false;
+	}
+	if (!run->options->user && run->plan.config.rootfs.kind == ROOTFS_HOST)
+		return true;
+	return (environment->sets_home || !skip_prefix(variable, "HOME=")) &&
+	       (environment->sets_user || !skip_prefix(variable, "USER="));
+}
+
+static void put_flags(const struct run *run, struct buf *out)
+{
+	autofree char *folder = getcwd(NULL, 0);
+
+	buf_put_string(out, folder ? folder : "/");
+	for (size_t i = 0; i < run->options->heritage.count; i++)
+		buf_put_string(out, run->options->heritage.items[i]);
+	for (const char *const *variable = run->plan.environment.envp; *variable; variable++) {
+		autofree char *flag = xasprintf("--env=%s", *variable);
+
+		if (is_inherited(run, *variable))
+			buf_put_string(out, flag);
+	}
+}
+
+/* It goes as a file, since the answer must fit the socket whether or not anybody reads it. */
+bool fork_describe(struct run *run, struct control_message *request, int connection)
+{
+	autoclose int fd = memfd_create("runsbx", MFD_CLOEXEC);
+	autobuf struct buf flags = { 0 };
+
+	put_flags(run, &flags);
+	if (fd >= 0 && write_all(fd, flags.data, flags.length) == 0 && lseek(fd, 0, SEEK_SET) == 0)
+		(void)control_send(connection, CONTROL_DONE, NULL, &fd, 1);
+	return false;
+}
+
+struct parent {
+	/* The flags point into `description`, through `words`. */
+	struct buf description, words;
+	struct options options;
+};
+
+static void parent_free(struct parent *parent)
+{
+	options_free(&parent->options);
+	buf_free(&parent->words);
+	buf_free(&parent->description);
+}
+
+static int ask_description(const char *id, struct buf *description, struct buf *why)
+{
+	automessage struct control_message answer = { 0 };
+	autoclose int connection = client_connect(id, why);
+	int err = connection < 0
+			  ? connection
+			  : client_ask(connection, CONTROL_DESCRIBE, NULL, NULL, 0, &answer, why);
+
+	if (err == 0 && (answer.fd_count != 1 ||
+			 buf_read_all(description, answer.fds[0], CONTROL_MAX_PAYLOAD) < 0))
+		return client_misunderstood(why);
+	return err;
+}
+
+/* Relative paths among the flags are to mean what they meant. */
+static int inherit(struct parent *parent, const char *id, struct buf *why)
+{
+	int err = ask_description(id, &parent->description, why);
+	if (err < 0)
+		return err;
+
+	struct reader reader = reader_of(parent->description.data, parent->description.length);
+	const char *folder = reader_string(&reader);
+	while (reader.left && !reader.failed)
+		buf_append(&parent->words, &(const char *){ reader_string(&reader) },
+			   sizeof(char *));
+	buf_append(&parent->words, &(const char *){ NULL }, sizeof(char *));
+	if (reader.failed)
+		return client_misunderstood(why);
+	if (chdir(folder) < 0)
+		return explain(why, last_error(),
+			       "cannot enter '%s', where sandbox '%s' was started: %s; restore it",
+			       folder, id, strerror(errno));
+	err = options_parse(&parent->options, (char *const *)parent->words.data, why);
+	return err == 0 && *parent->options.operands ? client_misunderstood(why) : err;
+}
+
+static void override(struct options *options, const struct options *given)
+{
+	options->detach = given->detach;
+	options->quiet |= given->quiet;
+	memcpy(options->detached, given->detached, sizeof(options->detached));
+	if (given->timeout_ns) {
+		options->timeout_ns = given->timeout_ns;
+		options->limit_texts[LIMIT_TIMEOUT] = given->limit_texts[LIMIT_TIMEOUT];
+	}
+	if (given->idle_timeout_ns) {
+		options->idle_timeout_ns = given->idle_timeout_ns;
+		options->idle_timeout_text = given->idle_timeout_text;
+	}
+}
+
+static int ask_files(const char *id, struct buf *why)
+{
+	autoclose int connection = client_connect(id, why);
+
+	return connection < 0 ? connection : export_open(connection, EXPORT_FOR_FORK, NULL, why);
+}
+
+int verb_fork(const struct options *options)
+{
+	__attribute__((cleanup(parent_free))) struct parent parent = { 0 };
+	autobuf struct buf why = { 0 };
+	const char *id = options->operands[0];
+	const int err = inherit(&parent, id, &why);
+	const int layer = err < 0 ? err : ask_files(id, &why);
+
+	if (layer < 0) {
+		complain(why.data);
+		return EXIT_RUNSBX_FAILED;
+	}
+	override(&parent.options, options);
+
+	autorun struct run run = RUN_INIT(&parent.options);
+	run.id = options->operands[1];
+	run.snapshot.layer = layer;
+	return run_sandbox(&run);
+}

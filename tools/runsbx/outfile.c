@@ -1,0 +1,158 @@
+#include "tools/runsbx/outfile.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "tools/runsbx/message.h"
+#include "tools/runsbx/paths.h"
+
+static int refuse(const struct outfile *file, int err, struct buf *why)
+{
+	return explain(why, err, "cannot write '%s': %s; %s", file->path, strerror(-err),
+		       err == -ENOSPC || err == -EDQUOT
+			       ? "make room there"
+			       : "name a file that you can replace, in a folder that exists");
+}
+
+static void discard(struct outfile *file)
+{
+	if (file->temporary[0])
+		unlinkat(file->folder, file->temporary, 0);
+	file->temporary[0] = '\0';
+	close_fd(&file->fd);
+}
+
+/* A file with no name leaves nothing behind if runsbx is killed. */
+static int create(struct outfile *file)
+{
+	file->fd = check(openat(file->folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, DEFFILEMODE));
+	if (file->fd != -EOPNOTSUPP && file->fd != -EISDIR)
+		return MIN(file->fd, 0);
+
+	int err = dest_name_temporary(file->temporary);
+	if (err < 0)
+		return err;
+	file->fd = check(openat(file->folder, file->temporary,
+				O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, DEFFILEMODE));
+	if (file->fd < 0)
+		file->temporary[0] = '\0';
+	return MIN(file->fd, 0);
+}
+
+static bool is_standard_output(const char *path)
+{
+	return streq(path, "-") || streq(path, "/dev/stdout");
+}
+
+/* What would make the rename fail, which cannot be tried out. */
+static int check_replaceable(const struct outfile *file)
+{
+	struct statx old, folder;
+
+	if (statx(file->folder, file->name, AT_SYMLINK_NOFOLLOW, STATX_UID, &old) < 0)
+		return errno == ENOENT ? 0 : last_error();
+	if (faccessat(file->folder, file->name, W_OK, AT_EACCESS) < 0 ||
+	    statx(file->folder, "", AT_EMPTY_PATH, STATX_MODE | STATX_UID, &folder) < 0)
+		return last_error();
+	if (folder.stx_mode & S_ISVTX && geteuid() != 0 && geteuid() != old.stx_uid &&
+	    geteuid() != folder.stx_uid)
+		return -EPERM;
+	return old.stx_attributes & STATX_ATTR_MOUNT_ROOT ? -EBUSY : 0;
+}
+
+static int open_folder(struct outfile *file, const char *absolute)
+{
+	autofree char *real = path_resolve(absolute);
+	char *slash = strrchr(real, '/');
+
+	file->name = xstrdup(slash + 1);
+	slash[1] = '\0';
+	file->folder = check(open(real, O_PATH | O_DIRECTORY | O_CLOEXEC));
+
+	int err = file->folder < 0 ? file->folder : check_replaceable(file);
+	if (err == 0)
+		err = create(file);
+	discard(file);
+	return err;
+}
+
+int outfile_open(struct outfile *file, const char *path, struct buf *why)
+{
+	autofree char *absolute = NULL;
+	struct stat st;
+	int err;
+
+	*file = (struct outfile){ .path = path, .fd = -1, .folder = -1 };
+	if (is_standard_output(path))
+		err = file->fd = check(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+	else if (path_make_absolute(path, "the archive", &absolute, why) < 0)
+		return -EINVAL;
+	else if (path[strlen(path) - 1] == '/')
+		err = -EISDIR;
+	else if (stat(absolute, &st) == 0 && !S_ISREG(st.st_mode))
+		err = file->fd = check(open(absolute, O_WRONLY | O_NOCTTY | O_CLOEXEC));
+	else
+		err = open_folder(file, absolute);
+	if (err < 0)
+		return refuse(file, err, why);
+	if (file->fd >= 0 && isatty(file->fd))
+		return explain(why, -ENOTTY,
+			       "an archive would garble the terminal; name a file, or redirect it");
+	return 0;
+}
+
+int outfile_begin(struct outfile *file, struct buf *why)
+{
+	int err = file->name ? create(file) : 0;
+	struct stat old;
+
+	if (err < 0)
+		return refuse(file, err, why);
+	/* As far as the file system and the user's rights allow. */
+	if (file->name && fstatat(file->folder, file->name, &old, AT_SYMLINK_NOFOLLOW) == 0 &&
+	    S_ISREG(old.st_mode)) {
+		const bool same_group = fchown(file->fd, old.st_uid, old.st_gid) == 0;
+
+		(void)fchmod(file->fd, old.st_mode & (same_group ? DEFFILEMODE : S_IRWXU));
+	}
+	return 0;
+}
+
+static int give_name(struct outfile *file)
+{
+	autofree char *self = xasprintf("/proc/self/fd/%d", file->fd);
+	int err = dest_name_temporary(file->temporary);
+
+	if (err == 0)
+		err = check(
+			linkat(AT_FDCWD, self, file->folder, file->temporary, AT_SYMLINK_FOLLOW));
+	if (err < 0)
+		file->temporary[0] = '\0';
+	return err;
+}
+
+int outfile_commit(struct outfile *file, struct buf *why)
+{
+	if (!file->name)
+		return 0;
+
+	int err = fsync(file->fd) < 0 && errno != EINVAL ? last_error() : 0;
+	if (err == 0 && !file->temporary[0])
+		err = give_name(file);
+	/* Some file systems store a file only at its close. */
+	if (err == 0)
+		err = check(close(take_fd(&file->fd)));
+	if (err == 0)
+		err = check(renameat(file->folder, file->temporary, file->folder, file->name));
+	if (err < 0)
+		return refuse(file, err, why);
+	file->temporary[0] = '\0';
+	return 0;
+}
+
+void outfile_close(struct outfile *file)
+{
+	discard(file);
+	close_fd(&file->folder);
+	free(take_ptr(&file->name));
+}
