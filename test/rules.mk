@@ -62,4 +62,5 @@ check: check-unit check-e2e
 
 test:
 	tools/deps/install build test
+	$(MAKE) clients
 	$(MAKE) check

@@ -27,6 +27,7 @@ ROUND_TRIP(verdict, struct verdict, (void))
 ROUND_TRIP(signal, struct signal_request, (void))
 ROUND_TRIP(report, struct command_report, (void))
 ROUND_TRIP(failure, struct command_failure, (void))
+ROUND_TRIP(ending, struct sandbox_ending, (void))
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -39,5 +40,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	try_signal(&payload);
 	try_report(&payload);
 	try_failure(&payload);
+	try_ending(&payload);
 	return 0;
 }

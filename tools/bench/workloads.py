@@ -4,13 +4,14 @@ A workload prints something that proves its work was done, and leaves its folder
 One that is more than a single timed command overrides Workload.sample().
 """
 
+import os
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from inputs import NEEDLE, Inputs
-from timing import Peer
+from timing import Peer, run
 
 
 @dataclass
@@ -31,6 +32,26 @@ def shell(script: str) -> list[str]:
 
 def startup(inputs: Inputs) -> Workload:
     return Workload("start, run true, stop", ["/bin/true"], "", samples_per_round=10, in_mean=False)
+
+
+class Exec(Workload):
+    """In runsbx, the command enters a sandbox that is up. The others have only a fresh start."""
+
+    def sample(self, peer: Peer, folder: Path) -> float:
+        if peer.name != "runsbx":
+            return super().sample(peer, folder)
+        runsbx, name = peer.prefix[0], f"bench-exec-{os.getpid()}"
+        entering = replace(peer, prefix=[runsbx, "exec", name, "--"])
+        run([runsbx, "run", name, "--detach", "--idle-timeout", "1m"], folder)
+        try:
+            return entering.time(self.command, folder, self.expected)
+        finally:
+            run([runsbx, "delete", name, "--force"], folder)
+
+
+def enter(inputs: Inputs) -> Workload:
+    return Exec("exec of true, in a live sandbox", ["/bin/true"], "", samples_per_round=10,
+                in_mean=False)
 
 
 def python(inputs: Inputs) -> Workload:
@@ -82,5 +103,6 @@ def bytewise(inputs: Inputs) -> Workload:
 
 
 WORKLOADS: dict[str, Callable[[Inputs], Workload]] = {
-    make.__name__: make for make in (startup, python, node, find, grep, untar, gcc, fork, bytewise)
+    make.__name__: make
+    for make in (startup, enter, python, node, find, grep, untar, gcc, fork, bytewise)
 }
