@@ -44,16 +44,15 @@ enum control_type {
 	CONTROL_STARTED,   /* from a named sandbox's sentry: it is up, and its command runs */
 	/* Requests, and their answers other than FAILED. */
 	CONTROL_DONE,
-	CONTROL_ENDED,   /* struct sandbox_ending: the last word on any connection left open */
-	CONTROL_EXEC,    /* as START; then SIGNAL and KILL, for this command; answered by EXITED */
-	CONTROL_DISCARD, /* after that EXITED: pipes attached, that guests may still write to */
-	CONTROL_PAUSE,   /* answered by DONE */
-	CONTROL_RESUME,  /* answered by DONE */
-	CONTROL_STATUS,  /* answered by STATUS: struct sandbox_status, then the command's words */
-	CONTROL_WAIT,    /* answered by ENDED */
-	CONTROL_ALLOWANCE,  /* u64, before the command of an EXEC starts: the sandbox's --max-output
-			     */
-	CONTROL_DELETE,     /* u32 force; answered by DONE with u32 "was running", then by ENDED */
+	CONTROL_ENDED,    /* struct sandbox_ending: the last word on any connection left open */
+	CONTROL_EXEC,     /* as START; then SIGNAL and KILL, for this command; answered by EXITED */
+	CONTROL_DISCARD,  /* after that EXITED: pipes attached, that guests may still write to */
+	CONTROL_PAUSE,    /* answered by DONE */
+	CONTROL_RESUME,   /* answered by DONE */
+	CONTROL_STATUS,   /* answered by STATUS: struct sandbox_status, then the command's words */
+	CONTROL_WAIT,     /* answered by ENDED */
+	CONTROL_ADMITTED, /* first answer to EXEC: u64, how much output the command may make */
+	CONTROL_DELETE,   /* u32 force; answered by DONE with u32 "was running", then by ENDED */
 	CONTROL_FIND_SITES, /* from the sentry: a library attached, and a pipe for its call sites */
 	/* To the sentry, before START: its trunk attached; u32 outward, u32 host loopback too. */
 	CONTROL_RELAY,

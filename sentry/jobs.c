@@ -10,6 +10,9 @@
 
 #include <signal.h>
 
+/* For the program, its interpreter, and folders on the way to them. */
+#define DESCRIPTORS_PER_BIRTH 8
+
 #define TERMINATE_GRACE_NS (3 * NS_PER_SEC)
 #define TERMINATE_CHECK_NS (5 * NS_PER_MS)
 
@@ -267,11 +270,29 @@ static int resolve(struct job *job, struct refusal *refusal)
 	return err;
 }
 
+/* Asked beforehand, since a look-up that lacks a descriptor would pass for a missing file. */
+static int check_room(struct refusal *refusal)
+{
+	int probes[DESCRIPTORS_PER_BIRTH], err = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(probes); i++)
+		probes[i] = dup(STDIN_FILENO);
+	if (probes[ARRAY_SIZE(probes) - 1] < 0)
+		err = refusal_set(refusal, EXIT_RUNSBX_FAILED,
+				  "the sandbox has no room for another command; let some end, or "
+				  "start it under a higher ulimit -n");
+	for (size_t i = 0; i < ARRAY_SIZE(probes); i++)
+		close_fd(&probes[i]);
+	return err;
+}
+
 static int begin_birth(struct job *job, struct refusal *refusal)
 {
 	struct spawn_request request = { .open_files = base.open_files };
-	int err = resolve(job, refusal);
+	int err = check_room(refusal);
 
+	if (err == 0)
+		err = resolve(job, refusal);
 	if (err == 0)
 		err = launch_describe(&request, &job->spec, job->fds, &job->command, job->cred,
 				      refusal);

@@ -81,12 +81,22 @@ static void join_relay(struct control_message *message)
 		bad_message();
 }
 
+static int receive(struct control_message *message)
+{
+	requests_reserve(false);
+
+	const int err = control_receive(CONTROL_FD, message);
+	if (config.named)
+		requests_reserve(true);
+	return err;
+}
+
 static void on_control(struct watch *watch, uint32_t events)
 {
 	static struct control_message message;
 	int err;
 
-	while ((err = control_receive(watch->fd, &message)) == 0) {
+	while ((err = receive(&message)) == 0) {
 		if (message.type == CONTROL_CONFIGURE)
 			configure(&message);
 		else if (message.type == CONTROL_RELAY)

@@ -3,6 +3,7 @@
 #include "sentry/files.h"
 #include "sentry/jobs.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -94,6 +95,14 @@ static void on_follow_up(struct watch *watch, uint32_t events)
 	}
 }
 
+static void refuse_unread(struct request *request)
+{
+	request_fail(
+		request, EXIT_RUNSBX_FAILED,
+		"the sandbox has no room for this request; let other commands end, or start it "
+		"under a higher ulimit -n");
+}
+
 static void on_request(struct watch *watch, uint32_t events)
 {
 	struct request *request = container_of(watch, struct request, watch);
@@ -103,10 +112,19 @@ static void on_request(struct watch *watch, uint32_t events)
 		watch->ready = on_follow_up;
 		dispatch(request);
 	} else if (err != -EAGAIN) {
-		request_fail(request, EXIT_RUNSBX_FAILED,
-			     "the sandbox cannot take this request; start it under a higher ulimit "
-			     "-n, and use the runsbx that started it");
+		refuse_unread(request);
 	}
+}
+
+bool requests_reserve(bool hold)
+{
+	static int spare = -1;
+
+	if (!hold)
+		close_fd(&spare);
+	else if (spare < 0)
+		spare = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+	return spare >= 0;
 }
 
 void requests_accept(int connection)
@@ -114,8 +132,8 @@ void requests_accept(int connection)
 	struct request *request = xcalloc(1, sizeof(*request));
 
 	request->watch = (struct watch){ .fd = connection, .ready = on_request, .lasting = true };
-	if (watch_start(&request->watch, EPOLLIN) < 0)
-		request_end(request);
+	if (!requests_reserve(true) || watch_start(&request->watch, EPOLLIN) < 0)
+		refuse_unread(request);
 	else
 		on_request(&request->watch, EPOLLIN);
 }

@@ -23,6 +23,12 @@ struct request {
 	struct control_message incoming;
 };
 
+/*
+ * A message whose descriptor finds no room breaks the control socket. So one is held in reserve:
+ * taken after each read of that socket, and let go before the next. Returns whether it is held.
+ */
+bool requests_reserve(bool hold);
+
 /* Takes over `connection`. */
 void requests_accept(int connection);
 

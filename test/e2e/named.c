@@ -2,7 +2,7 @@
 #include "test/e2e/named.h"
 
 static const char functions[] =
-	"FLAGS=; trap 'runsbx delete --force $(ls $RUNSBX_STATE_DIR) 2>/dev/null || :' EXIT;"
+	"FLAGS=; trap 'runsbx delete --force $(ls $RUNSBX_STATE_DIR 2>&-) 2>&- || :' EXIT;"
 	"up() { runsbx run --detach --timeout 120 $FLAGS \"$@\"; };"
 	"inside() { runsbx exec \"$1\" -- sh -ec \"$2\"; };"
 	"field() { runsbx list --json |"
@@ -168,17 +168,19 @@ Test(named, host_edits_show_in_the_next_command)
 
 Test(named, pause_holds_memory_and_uses_no_processor)
 {
-	assert_everywhere("up a; inside a 'mkfifo ask told; kept=42;"
-			  "  (while :; do :; done) & (while :; do ls / >/dev/null; done) &"
-			  "  (read x <ask; echo $kept >told) &'; runsbx pause a; runsbx pause a; "
-			  "field a state;"
-			  "refused runsbx exec a true; all=$(family a);"
-			  "used() { for pid in ${all#* }; do cat /proc/$pid/schedstat; done; };"
-			  "still() { before=$(used); sleep 0.1; test \"$before\" = \"$(used)\"; }; "
-			  "soon still;"
-			  "runsbx resume a; field a state; inside a 'echo >ask; cat told'; ! still",
-			  "paused\nrunsbx: sandbox 'a' is paused; let it go on with runsbx resume\n"
-			  "running\n42\n");
+	assert_everywhere(
+		"up a; inside a 'mkfifo ask told; kept=42;"
+		"  (while :; do :; done) & (while :; do ls / >/dev/null; done) &"
+		"  (read x <ask; echo $kept >told) &'; runsbx pause a; runsbx pause a; "
+		"field a state;"
+		"refused runsbx exec a true; all=$(family a);"
+		"used() { for pid in ${all#* }; do grep -s . /proc/$pid/schedstat || :; done; };"
+		"still() { before=$(used); sleep 0.1; test \"$before\" = \"$(used)\"; }; "
+		"soon still;"
+		"runsbx resume a; field a state; inside a 'echo >ask; cat told';"
+		"moving() { ! still; }; soon moving",
+		"paused\nrunsbx: sandbox 'a' is paused; let it go on with runsbx resume\n"
+		"running\n42\n");
 }
 
 Test(named, pause_disturbs_no_call)
@@ -242,13 +244,67 @@ Test(named, delete_asks_first_unless_forced)
 
 Test(named, idle_time_is_that_without_a_command)
 {
-	/* The command is queued before the sandbox is up, so no load can make it late. */
+	/* The command is queued before the sandbox is up, so that no load can make it late. */
 	assert_output(
-		NAMED("mkfifo env; up a --idle-timeout 0.2 --env-file env --report r & exec 3>env;"
-		      "runsbx exec a sh -c 'sleep 0.5; echo outlasted' 3>&- & client=$!;"
-		      "soon grep -q poll /proc/$client/wchan; exec 3>&-; wait $client;"
-		      "soon test ! -e $RUNSBX_STATE_DIR/a; cut -d, -f1 r"),
+		NAMED("id=idle-$$; mkfifo env; up $id --idle-timeout 0.3 --env-file env --report r "
+		      "&"
+		      "exec 3>env; runsbx exec $id sh -c 'sleep 0.6; echo outlasted' 3>&- &"
+		      "queued() { test $(grep -c /$id$ /proc/net/unix) = 2; }; soon queued;"
+		      "exec 3>&-; wait $!; soon test ! -e $RUNSBX_STATE_DIR/$id; cut -d, -f1 r"),
 		"outlasted\n{\"exit_code\": 124\n");
+}
+
+Test(named, an_idle_sandbox_never_wakes)
+{
+	assert_output(
+		NAMED("up a; inside a 'ls >f'; all=$(family a);"
+		      "used() { for pid in $all; do cat /proc/$pid/schedstat; done; };"
+		      "still() { before=$(used); sleep 2.1; test \"$before\" = \"$(used)\"; };"
+		      "sleep 0.1; still || still"),
+		"");
+}
+
+Test(named, an_idle_sandbox_leaves_the_keyboard_alone)
+{
+	struct command command = named_script(
+		USER_CALLER, "trap : INT; (soon inside a : 2>/dev/null; echo up) </dev/null &"
+			     "runsbx run a || echo status $?; ls $RUNSBX_STATE_DIR");
+
+	command.terminal = true;
+
+	struct process *shell = process_start(command);
+	process_await(shell, "up");
+	process_send(shell, "\003");
+	assert_output(process_finish(shell), "up\r\n^Cstatus 130\r\n");
+}
+
+Test(named, a_signal_to_its_runsbx_removes_a_sandbox)
+{
+	assert_output(NAMED("up a; up b -- sleep 100; kill $(field a pid) $(field b pid);"
+			    "empty() { test -z \"$(ls $RUNSBX_STATE_DIR)\"; }; soon empty"),
+		      "");
+}
+
+Test(named, a_command_that_was_given_up_never_starts)
+{
+	assert_output(NAMED("up a; pid=$(field a pid); kill -STOP $pid;"
+			    "status timeout --preserve-status 0.2 runsbx exec a touch late;"
+			    "kill -CONT $pid; inside a ls"),
+		      "143\n");
+}
+
+Test(named, running_out_of_descriptors_loses_nothing)
+{
+	struct command command = named_script(
+		USER_CALLER,
+		"up a; inside a 'echo kept >f'; mkfifo out; clients=;"
+		"while runsbx exec a sh -c 'echo begun; exec sleep 100' >out 2>&1 &"
+		"  clients=\"$clients $!\"; read word rest <out; test $word = begun; do :; done;"
+		"echo $rest | cut -c-23; kill $clients 2>/dev/null || :;"
+		"wait; soon inside a 'cat f' 2>/dev/null");
+
+	command.max_files = 64;
+	assert_output(process_finish(process_start(command)), "the sandbox has no room\nkept\n");
 }
 
 Test(named, limits_bind_commands_that_enter)
@@ -303,15 +359,17 @@ Test(named, guests_cannot_reach_the_zygote)
 
 Test(named, guests_cannot_reach_a_control_socket)
 {
+	/* A sandbox with another state folder sees the socket, which is inert. */
 	assert_output(
-		NAMED("up a --share $SCRATCH; stat -c %a $RUNSBX_STATE_DIR $RUNSBX_STATE_DIR/a;"
-		      "inside a \"! test -e $RUNSBX_STATE_DIR\";"
-		      "try=\"test -e $RUNSBX_STATE_DIR/a; RUNSBX_STATE_DIR=$RUNSBX_STATE_DIR"
-		      "  runsbx delete --force a 2>/dev/null || echo refused\";"
+		NAMED("state=$RUNSBX_STATE_DIR; up a --share $SCRATCH; stat -c %a $state $state/a;"
+		      "inside a \"! test -e $state\";"
 		      "for flags in '' \"--share $SCRATCH\"; do"
-		      "  RUNSBX_STATE_DIR=$SCRATCH/other runsbx $flags -- sh -ec \"$try\"; done;"
-		      "field a state"),
-		"700\n600\nrefused\nrefused\nrunning\n");
+		      "  RUNSBX_STATE_DIR=$SCRATCH/other runsbx $flags -- perl -MIO::Socket::UNIX "
+		      "-le"
+		      "  'print IO::Socket::UNIX->new($ARGV[0]) ? q(in) : $! if -S $ARGV[0]' "
+		      "$state/a;"
+		      "done"),
+		"700\n600\nConnection refused\nConnection refused\n");
 }
 
 Test(named, the_state_folder_must_be_private)

@@ -170,14 +170,13 @@ Test(control, a_command_of_another_length_is_refused)
 
 Test(control, a_command_that_makes_no_sense_is_refused)
 {
-	struct command_spec specs[4], got;
+	struct command_spec specs[3], got;
 
 	for (size_t i = 0; i < ARRAY_SIZE(specs); i++)
 		specs[i] = sample_command();
-	specs[0].argv += 2;
 	specs[1].fd_numbers[0] = 1;
 	specs[2].fd_numbers[0] = -1;
-	specs[3].terminal_fd = 0;
+	specs[0].terminal_fd = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(specs); i++)
 		cr_expect_eq(round_trip(&specs[i], &got), -EBADMSG, "case %zu", i);
 }

@@ -33,7 +33,7 @@ static int describe(struct run *run, struct command_spec *spec, struct buf *why)
 static int enter(struct run *run, struct buf *why)
 {
 	struct command_spec spec;
-	int err = streams_open_entering(&run->streams, run->options, why);
+	int err = streams_open(&run->streams, run->options, STREAMS_ENTERING, why);
 
 	if (err == 0)
 		err = run_open_report(run, why);

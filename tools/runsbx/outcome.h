@@ -9,8 +9,9 @@ struct outcome {
 	int failure;
 	struct buf why;
 
-	/* Whether a named sandbox came up, and whether it was --idle-timeout that ended it. */
-	bool started, idled;
+	/* Whether a named sandbox came up, or has admitted the command that enters it. */
+	bool started;
+	bool idled; /* it was --idle-timeout that ran out */
 
 	/* Whether `command` came from the sentry. Its `limit` counts either way. */
 	bool reported;

@@ -27,7 +27,8 @@ int run_open_report(struct run *run, struct buf *why)
 static int prepare(struct run *run, struct buf *why)
 {
 	const struct options *options = run->options;
-	int err = streams_open(&run->streams, options, why);
+	int err = streams_open(&run->streams, options,
+			       *run->command ? STREAMS_FIRST : STREAMS_UNUSED, why);
 
 	if (err == 0 && options->idle_timeout_ns && !run->id)
 		err = explain(

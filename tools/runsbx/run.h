@@ -37,6 +37,7 @@ struct run {
 	int report_fd;
 	struct outcome outcome;
 	bool took_interrupt;
+	bool told_to_end; /* by a signal to runsbx */
 };
 
 #define RUN_INIT(given)                                                                           \

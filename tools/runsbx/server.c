@@ -66,17 +66,15 @@ static bool refuse_stopped(const struct run *run, int connection)
 
 static bool admit_exec(struct run *run, struct control_message *request, int connection)
 {
+	autobuf struct buf payload = { 0 };
+
 	if (run->server->state == SANDBOX_STOPPED)
 		return refuse_stopped(run, connection);
 	if (run->server->state == SANDBOX_PAUSED)
 		return refuse(run, connection, "is paused; let it go on with runsbx resume");
-	if (run->options->max_output) {
-		autobuf struct buf payload = { 0 };
-
-		buf_put_u64(&payload, run->options->max_output);
-		(void)control_send(connection, CONTROL_ALLOWANCE, &payload, NULL, 0);
-	}
-	return true;
+	buf_put_u64(&payload, run->options->max_output ? run->options->max_output : UINT64_MAX);
+	/* This fails if the client has given up, whose command must then not start. */
+	return control_send(connection, CONTROL_ADMITTED, &payload, NULL, 0) == 0;
 }
 
 static bool note_pause(struct run *run, struct control_message *request, int connection)
@@ -340,7 +338,7 @@ void server_finish(struct server *server, const char *text)
 
 	control_encode_ending(&server->ending, &ending);
 	server->state = SANDBOX_STOPPED;
-	if (run->options->detach && outcome->started && !server->deleted &&
+	if (run->options->detach && outcome->started && !server->deleted && !run->told_to_end &&
 	    outcome->command.limit != LIMIT_TIMEOUT)
 		linger(server);
 }

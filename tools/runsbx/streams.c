@@ -227,15 +227,15 @@ static int give_all_standard(struct streams *streams, const struct source *sourc
 	return 0;
 }
 
-static int open_streams(struct streams *streams, const struct options *options, bool entering,
-			struct buf *why)
+int streams_open(struct streams *streams, const struct options *options, enum streams_use use,
+		 struct buf *why)
 {
 	struct source sources[STANDARD_STREAMS];
 	bool detached[STANDARD_STREAMS];
 	int err = 0;
 
 	*streams = (struct streams){ .terminal_number = -1, .null_fd = -1, .reopened_input = -1 };
-	streams->entering = entering;
+	streams->entering = use == STREAMS_ENTERING;
 	streams->counted = options->max_output > 0;
 	streams->allowance.left = streams->counted ? options->max_output : UINT64_MAX;
 	for (int number = 0; number < STANDARD_STREAMS; number++) {
@@ -243,8 +243,8 @@ static int open_streams(struct streams *streams, const struct options *options, 
 			.our_end = -1, .guest_end = -1, .kept_end = -1, .left = SIZE_MAX
 		};
 		inspect(number, &sources[number]);
-		detached[number] =
-			options->detached[number] || (options->detach && !detach_keeps(number));
+		detached[number] = options->detached[number] || use == STREAMS_UNUSED ||
+				   (options->detach && !detach_keeps(number));
 	}
 	for (size_t i = 0; i < options->passed_fd_count && err == 0; i++)
 		err = give_passed(streams, options->passed_fds[i], why);
@@ -255,16 +255,6 @@ static int open_streams(struct streams *streams, const struct options *options, 
 		return explain(why, err, "cannot open /dev/null: %s; runsbx needs that device",
 			       strerror(-err));
 	return give_all_standard(streams, sources, detached, why);
-}
-
-int streams_open(struct streams *streams, const struct options *options, struct buf *why)
-{
-	return open_streams(streams, options, false, why);
-}
-
-int streams_open_entering(struct streams *streams, const struct options *options, struct buf *why)
-{
-	return open_streams(streams, options, true, why);
 }
 
 /* Standard error stays, for runsbx's own words. */

@@ -21,6 +21,12 @@ struct piped_stream {
 	int error;    /* why bytes were lost, if the user must be told */
 };
 
+enum streams_use {
+	STREAMS_FIRST,    /* for the command that the sandbox ends with */
+	STREAMS_ENTERING, /* for a later one: no guest gets a pipe that the caller reads */
+	STREAMS_UNUSED,   /* there is no command */
+};
+
 struct streams {
 	/* What to attach to CONTROL_START, and the number that each has in the guest. */
 	int fds[CONTROL_MAX_FDS], numbers[CONTROL_MAX_FDS];
@@ -42,11 +48,9 @@ struct streams {
  * Call this before anything else is opened for good, while descriptors are still as the caller
  * left them. Afterwards 0, 1 and 2 are open. Call streams_close() whatever the result.
  */
-int streams_open(struct streams *streams, const struct options *options, struct buf *why);
+int streams_open(struct streams *streams, const struct options *options, enum streams_use use,
+		 struct buf *why);
 void streams_close(struct streams *streams);
-
-/* The same for a command that enters a sandbox. No guest gets a pipe that the caller reads. */
-int streams_open_entering(struct streams *streams, const struct options *options, struct buf *why);
 
 /* Once its output is drained: gives the pipes that guests still hold, and returns their count. */
 uint32_t streams_still_written(const struct streams *streams, int pipes[STANDARD_STREAMS]);

@@ -1,7 +1,9 @@
 #include "tools/runsbx/supervise.h"
 
+#include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "tools/runsbx/client.h"
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/server.h"
 #include "tools/runsbx/sites.h"
@@ -86,14 +88,26 @@ static bool consume_signal(const struct supervisor *supervisor, const struct sig
 	}
 }
 
-/* With no command to take it, a signal that asks for the end gets it. */
-static void end_idle_sandbox(const struct supervisor *supervisor, int signal)
+static bool asks_for_end(const struct supervisor *supervisor, int signal)
 {
-	if ((signal != SIGHUP && signal != SIGINT && signal != SIGQUIT && signal != SIGTERM) ||
-	    !signals_is_default(supervisor->signals, signal))
-		return;
+	return (signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM) &&
+	       signals_is_default(supervisor->signals, signal);
+}
+
+static bool has_command(const struct supervisor *supervisor)
+{
+	return supervisor->streams->entering ? supervisor->outcome->started
+					     : *supervisor->run->command != NULL;
+}
+
+/* There is no command to take the signal: the sandbox idles, or has yet to admit it. */
+static void abandon(const struct supervisor *supervisor, int signal)
+{
 	supervisor->outcome->abandoned_on = signal;
-	child_tell(supervisor->sentry, CONTROL_KILL, NULL);
+	if (supervisor->streams->entering)
+		(void)shutdown(supervisor->sentry->socket, SHUT_RDWR);
+	else
+		child_tell(supervisor->sentry, CONTROL_KILL, NULL);
 }
 
 static void handle_signal(struct supervisor *supervisor, const struct signalfd_siginfo *info)
@@ -102,8 +116,10 @@ static void handle_signal(struct supervisor *supervisor, const struct signalfd_s
 
 	if (consume_signal(supervisor, info))
 		return;
-	if (supervisor->running && !*supervisor->run->command) {
-		end_idle_sandbox(supervisor, signal);
+	supervisor->run->told_to_end |= asks_for_end(supervisor, signal);
+	if (supervisor->running && !has_command(supervisor)) {
+		if (asks_for_end(supervisor, signal))
+			abandon(supervisor, signal);
 	} else if (supervisor->running) {
 		/* Even one that the caller ignores: the command may have set a handler since. */
 		supervisor->forwarded |= signal_bit(signal);
@@ -177,12 +193,13 @@ static int serve(struct supervisor *supervisor, int64_t deadline)
 /* Takes in what the sentry says along the way. Returns false for its last word. */
 static bool accept_news(const struct supervisor *supervisor, const struct control_message *message)
 {
-	if (message->type == CONTROL_ALLOWANCE && supervisor->streams->entering) {
+	if (message->type == CONTROL_ADMITTED && supervisor->streams->entering) {
 		struct reader reader = reader_of(message->payload.data, message->payload.length);
 		struct allowance *allowance = &supervisor->streams->allowance;
 		const uint64_t most = reader_u64(&reader);
 
 		allowance->left = MIN(allowance->left, most);
+		supervisor->outcome->started = true;
 		return true;
 	}
 	if (message->type == CONTROL_FIND_SITES) {
@@ -294,6 +311,19 @@ static void blame_sentry(struct outcome *outcome, int err, int status)
 			   WEXITSTATUS(status));
 }
 
+static void blame_sandbox(struct outcome *outcome, int err)
+{
+	if (outcome->abandoned_on)
+		return;
+	outcome->failure = EXIT_RUNSBX_FAILED;
+	if (err == -EPIPE)
+		buf_printf(&outcome->why,
+			   "the sandbox's runsbx was killed, and this command with it; "
+			   "run the sandbox anew");
+	else
+		client_misunderstood(&outcome->why);
+}
+
 static void attend_sentry(struct supervisor *supervisor, int64_t deadline)
 {
 	struct outcome *outcome = supervisor->outcome;
@@ -307,7 +337,6 @@ static void attend_sentry(struct supervisor *supervisor, int64_t deadline)
 
 	supervisor->running = false;
 
-	const bool entered = supervisor->sentry->pid == 0;
 	const int status =
 		err < 0 ? child_finish(supervisor->sentry, err == -EPIPE ? GRACE_NS : 0) : 0;
 	/* At a cgroup's memory limit the kernel kills the sentry too, so it cannot say. */
@@ -315,11 +344,8 @@ static void attend_sentry(struct supervisor *supervisor, int64_t deadline)
 		note_limit(supervisor, cgroup_limit_reached(supervisor->cgroup));
 	if (supervisor->limit != LIMIT_NONE && !outcome->failure)
 		outcome->command.limit = supervisor->limit;
-	else if (err == -EPIPE && entered)
-		accept_ending(
-			&(struct sandbox_ending){ .failed = true,
-						  .text = "its runsbx was killed; run it anew" },
-			outcome);
+	else if (err < 0 && supervisor->streams->entering)
+		blame_sandbox(outcome, err);
 	else if (err < 0)
 		blame_sentry(outcome, err, status);
 }
