@@ -11,7 +11,7 @@
 #include <signal.h>
 
 /* For the program, its interpreter, and folders on the way to them. */
-#define DESCRIPTORS_PER_BIRTH 8
+#define DESCRIPTORS_PER_BIRTH 24
 
 #define TERMINATE_GRACE_NS (3 * NS_PER_SEC)
 #define TERMINATE_CHECK_NS (5 * NS_PER_MS)
@@ -133,16 +133,14 @@ static void report_end(const struct job *job, int status)
 
 static void on_end(struct process *process, int status)
 {
-	if (first && process->job == first->id) {
+	if (first && process->job == first->id)
 		sandbox_finish(status, LIMIT_NONE);
-		return;
-	}
 	/* A command that has overrun a limit must not be reported as a success. */
 	limits_sample();
 	list_for_each(job, &running, struct job, link) {
 		if (job->id != process->job)
 			continue;
-		if (job->request && !trap_is_over())
+		if (job->request)
 			report_end(job, status);
 		job_free(job);
 	}
@@ -409,35 +407,32 @@ void jobs_serve_exec(struct request *request)
 	request->heard = on_client;
 	overlay_expire();
 	limits_check_tasks();
-	if (!trap_is_over())
-		start_next();
-}
-
-static void set_paused(bool paused)
-{
-	trap_pause(paused);
-	limits_sample();
+	start_next();
 }
 
 void jobs_serve_pause(struct request *request)
 {
-	if (!trap_is_over())
-		set_paused(request->message.type == CONTROL_PAUSE);
+	const bool has_guests = !trap_is_over();
+
+	if (has_guests)
+		trap_pause(request->message.type == CONTROL_PAUSE);
 	request_answer(request, CONTROL_DONE, NULL);
+	/* Last, since it may end the sandbox. */
+	if (has_guests)
+		limits_sample();
 }
 
 void jobs_kill(void)
 {
 	/* A sandbox with no command has none to have been killed. */
-	if (!trap_is_over())
-		sandbox_finish(first || !base.envp ? SIGKILL : 0, LIMIT_NONE);
+	sandbox_finish(first || !base.envp ? SIGKILL : 0, LIMIT_NONE);
 }
 
 static int64_t terminate_by;
 
 static void await_termination(struct timer *timer)
 {
-	if (task_total() == 0 || trap_is_over() || monotonic_ns() >= terminate_by)
+	if (task_total() == 0 || monotonic_ns() >= terminate_by)
 		jobs_kill();
 	else
 		timer_start(timer, monotonic_ns() + TERMINATE_CHECK_NS);
@@ -447,11 +442,12 @@ void jobs_terminate(void)
 {
 	static struct timer timer = { .fire = await_termination };
 
-	if (terminate_by || trap_is_over())
+	if (terminate_by)
 		return;
 	terminate_by = monotonic_ns() + TERMINATE_GRACE_NS;
 	signal_members(NULL, SIGTERM);
 	signal_members(NULL, SIGCONT);
-	set_paused(false);
+	trap_pause(false);
+	limits_watch();
 	await_termination(&timer);
 }

@@ -22,7 +22,7 @@ void jobs_open(const struct actor *actor, const struct account *user,
 void jobs_signal(const struct signal_request *request);
 
 /* Ends the sandbox: at once, or after guests have had SIGTERM and a little time. */
-void jobs_kill(void);
+_Noreturn void jobs_kill(void);
 void jobs_terminate(void);
 
 /* The handlers of CONTROL_EXEC, and of CONTROL_PAUSE and CONTROL_RESUME. */
