@@ -156,6 +156,8 @@ struct node_ops {
 
 	/* Set where nodes may be in the view, with the duties that fs/view.h states. */
 	void (*describe)(struct node *node, struct node_facts *facts);
+	/* The actor has asked for the status of `subject`, by its name in `dir`. */
+	void (*asked_about)(struct node *dir, const struct actor *actor, struct node *subject);
 
 	/* An unlinked node is left only in guests' descriptors, which keep its contents alive. */
 	void (*idle)(struct node *node);

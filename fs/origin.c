@@ -10,7 +10,7 @@
 #include <sys/xattr.h>
 
 #define MAX_OPEN_FOLDERS 32
-#define LIST_CHUNK 65536
+#define LIST_CHUNK 32768
 
 struct origin {
 	struct origin *parent;
@@ -130,6 +130,17 @@ static void mark_used(struct origin *dir)
 	list_append(&open_folders, &dir->open_link);
 }
 
+static void keep_open(struct origin *dir, int fd)
+{
+	struct origin *oldest = list_first(&open_folders, struct origin, open_link);
+
+	if (oldest && open_count == MAX_OPEN_FOLDERS)
+		close_folder(oldest);
+	dir->fd = fd;
+	open_count++;
+	mark_used(dir);
+}
+
 /* A descriptor of the folder, valid until the next call. */
 static int folder_fd(struct origin *dir)
 {
@@ -146,12 +157,7 @@ static int folder_fd(struct origin *dir)
 			return fd;
 		if (next->parent->parent)
 			mark_used(next->parent);
-		struct origin *oldest = list_first(&open_folders, struct origin, open_link);
-		if (oldest && open_count == MAX_OPEN_FOLDERS)
-			close_folder(oldest);
-		next->fd = fd;
-		open_count++;
-		mark_used(next);
+		keep_open(next, fd);
 	}
 	if (dir->parent)
 		mark_used(dir);
@@ -215,16 +221,16 @@ int origin_list(struct origin *dir, struct buf *entries)
 	struct stat st;
 	int holder = holder_fd(dir);
 	autoclose int fd = holder < 0 ? holder : open_in(holder, dir, O_RDONLY | O_DIRECTORY, &st);
+	char chunk[LIST_CHUNK];
 	ssize_t got;
 
 	if (fd < 0)
 		return fd;
-	do {
-		size_t start = entries->length;
-
-		got = check_long(getdents64(fd, buf_extend(entries, LIST_CHUNK), LIST_CHUNK));
-		buf_truncate(entries, start + (size_t)MAX(got, 0));
-	} while (got > 0);
+	while ((got = check_long(getdents64(fd, chunk, sizeof(chunk)))) > 0)
+		buf_append(entries, chunk, (size_t)got);
+	/* Look-ups in it are likely to follow. */
+	if (dir->fd < 0)
+		keep_open(dir, take_fd(&fd));
 	return (int)got;
 }
 

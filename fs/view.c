@@ -246,6 +246,12 @@ struct view_status view_status_of(const struct node *node)
 	};
 }
 
+static uint32_t flags_of(const struct node *node)
+{
+	return VIEW_VALID | (node->mount->read_only ? VIEW_READ_ONLY : 0) |
+	       (node == node->mount->root ? VIEW_MOUNT_ROOT : 0);
+}
+
 static view_ref publish(struct node *node)
 {
 	view_ref ref = ref_of(node);
@@ -258,9 +264,7 @@ static view_ref publish(struct node *node)
 
 	bool named_folder = S_ISDIR(node->attr.mode) && node->parent && node->attr.nlink > 0;
 	const struct view_node fresh = {
-		.flags = VIEW_VALID | (facts.in_use ? VIEW_IN_USE : 0) |
-			 (node->mount->read_only ? VIEW_READ_ONLY : 0) |
-			 (node == node->mount->root ? VIEW_MOUNT_ROOT : 0),
+		.flags = flags_of(node) | (facts.in_use ? VIEW_IN_USE : 0),
 		.parent = named_folder ? ref_of(node->parent) : VIEW_UNKNOWN,
 		.name = reuse_text(place->name, named_folder ? node->name : NULL),
 		.text = reuse_text(place->text, facts.target),
@@ -299,13 +303,27 @@ void view_publish_name(struct node *dir, const char *name, struct node *node)
 		set_ref(&key->node, found);
 }
 
+void view_publish_status(struct node *dir, const char *name, const struct node *passing)
+{
+	struct view_key *key =
+		make_room(dir) ? find_key(publish(dir), name, strlen(name), true) : NULL;
+
+	if (!key || key->node != VIEW_UNKNOWN)
+		return;
+
+	view_ref ref = allocate(sizeof(struct view_node));
+	*(struct view_node *)record(ref) = (struct view_node){
+		.flags = flags_of(passing),
+		.status = view_status_of(passing),
+	};
+	set_ref(&key->node, ref);
+}
+
 void view_withdraw_name(struct node *dir, const char *name)
 {
-	struct view_node *place = record_of(dir);
-	struct view_key *key = place ? find_key(dir->view.ref, name, strlen(name), false) : NULL;
+	struct view_key *key =
+		record_of(dir) ? find_key(dir->view.ref, name, strlen(name), false) : NULL;
 
-	if (place)
-		set_ref(&place->text, VIEW_UNKNOWN);
 	if (key)
 		set_ref(&key->node, VIEW_UNKNOWN);
 }
@@ -371,6 +389,14 @@ void view_publish_listing(const struct actor *actor, struct node *dir)
 		set_ref(&place->text, add_text(listing.records.data, listing.records.length));
 	}
 	buf_free(&listing.records);
+}
+
+void view_withdraw_listing(struct node *dir)
+{
+	struct view_node *place = record_of(dir);
+
+	if (place)
+		set_ref(&place->text, VIEW_UNKNOWN);
 }
 
 static struct view_ids ids_of(struct ids ids)

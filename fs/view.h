@@ -24,7 +24,8 @@ void view_withdraw(struct node *node);
 
 /* Publishes both nodes too. `node` is NULL for a name that is not there. */
 void view_publish_name(struct node *dir, const char *name, struct node *node);
-/* Also withdraws the folder's listing. */
+/* For a file that has no node yet, and no other name: takes the status of one that stands in. */
+void view_publish_status(struct node *dir, const char *name, const struct node *passing);
 void view_withdraw_name(struct node *dir, const char *name);
 
 void view_publish_handle(const struct handle *handle);
@@ -35,6 +36,7 @@ void view_publish_path(struct node *dir);
 
 /* Publishes a folder's listing, if it is short. The actor must be allowed to read it. */
 void view_publish_listing(const struct actor *actor, struct node *dir);
+void view_withdraw_listing(struct node *dir);
 
 /* Withdraws everything. */
 void view_reset(void);

@@ -186,7 +186,7 @@ long trap_repeat(struct tracee *tracee);
 
 /*
  * From such a step too: writes to private memory whatever its protection, as a debugger does. The
- * range starts above the stub. It is not atomic, so no other thread may be running there.
+ * range starts above the stub. It is not atomic, so no thread may be running there.
  */
 int trap_write_code(struct tracee *tracee, guest_addr to, const void *from, size_t size);
 

@@ -172,6 +172,7 @@ void task_begin_clone(struct task *task, uint64_t flags)
 	}
 	/* The child inherits what was written to /proc/self. */
 	proc_collect_writes();
+	fast_path_begin_clone(task);
 	task->clone_flags = flags;
 	task->cloning = true;
 	trap_expect_child(&task->tracee);

@@ -110,9 +110,10 @@ void entry_set(struct entry *entry, enum entry_state state, struct node *node)
 	struct folder *folder = &entry->dir->folder;
 	struct node *old = entry->node;
 
-	/* A look-up of a listed name changes nothing that a guest has seen. */
+	/* A look-up of a listed name leaves the listing as it is. */
 	if (entry->state != ENTRY_LISTED || !node || node->attr.ino != entry->ino)
-		view_withdraw_name(&entry->dir->node, entry->name);
+		view_withdraw_listing(&entry->dir->node);
+	view_withdraw_name(&entry->dir->node, entry->name);
 	folder->visible -= is_visible(entry);
 	quota_add(-cost(entry));
 	entry->state = state;

@@ -31,7 +31,7 @@ void folder_check(struct overlay_node *dir)
 		return;
 	dir->folder.epoch = overlay_epoch;
 	if (can_change(dir) && dir->folder.complete) {
-		dir->folder.complete = false;
+		dir->folder.complete = dir->folder.read_ahead = false;
 		dir->folder.was_listed = true;
 	}
 }

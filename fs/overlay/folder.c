@@ -7,11 +7,6 @@
 
 #include <dirent.h>
 
-/* Reading ahead: how many names, after how many look-ups, and more for a folder never listed. */
-#define READ_AHEAD 64UL
-#define BURST 2
-#define SIZE_PER_LOOK_UP 4096
-
 /* Asks the host about a name. `entry` is NULL or LISTED. */
 static int resolve(struct overlay_node *dir, const char *name, struct entry **entry)
 {
@@ -59,7 +54,7 @@ static void merge_host_entry(struct overlay_node *dir, const struct dirent64 *ho
 	entry_set(entry, ENTRY_LISTED, NULL);
 }
 
-static int complete(struct overlay_node *dir)
+int folder_complete(struct overlay_node *dir)
 {
 	autobuf struct buf host = { 0 };
 	autobuf struct buf offsets = { 0 };
@@ -79,45 +74,8 @@ static int complete(struct overlay_node *dir)
 	if (overlay_epoch)
 		folder_drop_unlisted(dir);
 	dir->folder.complete = true;
+	dir->folder.read_ahead = false;
 	return 0;
-}
-
-/* Whether more look-ups are likely enough to pay for those that would be made in vain. */
-static bool is_being_searched(struct overlay_node *dir, const struct actor *actor,
-			      const struct entry *found)
-{
-	/* A walk opens a folder's folders whether or not it cares about the files. */
-	if (!view_is_open() || S_ISDIR(found->node->attr.mode) ||
-	    node_permission(&dir->node, actor->cred, R_OK) < 0)
-		return false;
-	dir->folder.look_ups++;
-	if (dir->folder.complete)
-		return dir->folder.visible <= READ_AHEAD || dir->folder.look_ups >= BURST;
-	return dir->folder.look_ups >= BURST + dir->node.attr.size / SIZE_PER_LOOK_UP;
-}
-
-/* Looks up the names that a listing gives after `from`, or all in a small folder. */
-static void read_ahead(struct overlay_node *dir, const struct entry *from)
-{
-	const struct folder *folder = &dir->folder;
-
-	if (complete(dir) < 0)
-		return;
-
-	size_t end = folder->length <= 2 * READ_AHEAD ? folder->length
-						      : folder_rank(folder, from->serial);
-	for (size_t i = end; i-- > 0 && end - i <= 2 * READ_AHEAD;) {
-		struct entry *entry = folder->slots[i].entry;
-
-		if (!entry || entry->state != ENTRY_LISTED || mount_on(&dir->node, entry->name) ||
-		    resolve(dir, entry->name, &entry) < 0 || entry->state != ENTRY_PRESENT)
-			continue;
-		/* One with another link stays where a guest found it. */
-		if (!entry->node->parent)
-			node_place(entry->node, &dir->node, entry->name);
-		view_publish_name(&dir->node, entry->name, entry->node);
-	}
-	dir->folder.look_ups = 0;
 }
 
 static int lookup(struct node *node, const struct actor *actor, const char *name, struct node **out)
@@ -131,8 +89,6 @@ static int lookup(struct node *node, const struct actor *actor, const char *name
 
 		if (err < 0)
 			return err;
-		if (entry->state == ENTRY_PRESENT && is_being_searched(dir, actor, entry))
-			read_ahead(dir, entry);
 	}
 	if (!entry || entry->state != ENTRY_PRESENT)
 		return -ENOENT;
@@ -147,10 +103,15 @@ static int list(struct node *node, const struct actor *actor, uint64_t position,
 {
 	struct overlay_node *dir = overlay_node_of(node);
 	const struct folder *folder = &dir->folder;
-	int err = complete(dir);
 
+	folder_check(dir);
+
+	bool is_new = !folder->complete;
+	int err = folder_complete(dir);
 	if (err < 0)
 		return err;
+	if (is_new && actor)
+		ahead_after_listing(dir, actor);
 	for (size_t i = position ? folder_rank(folder, position) : folder->length; i-- > 0;) {
 		const struct entry *entry = folder->slots[i].entry;
 		bool taken = true;
@@ -278,7 +239,7 @@ static int check_empty(struct node *node)
 
 	struct overlay_node *dir = overlay_node_of(node);
 	/* From an earlier epoch, the count may hold names that the host has since removed. */
-	int err = dir->folder.visible && !overlay_epoch ? 0 : complete(dir);
+	int err = dir->folder.visible && !overlay_epoch ? 0 : folder_complete(dir);
 	if (err < 0)
 		return err;
 	return dir->folder.visible || !list_empty(&node->mounts) ? -ENOTEMPTY : 0;
@@ -342,5 +303,6 @@ const struct node_ops overlay_folder_ops = {
 	.load_xattrs = overlay_load_xattrs,
 	.visit_children = visit_children,
 	.describe = describe,
+	.asked_about = ahead_after_question,
 	.destroy = destroy,
 };

@@ -43,7 +43,8 @@ struct folder {
 	bool complete;   /* a name that has no entry does not exist */
 	bool was_listed; /* it was complete in an earlier epoch */
 	uint32_t epoch;
-	unsigned int look_ups; /* of names that the host had to be asked for */
+	unsigned int questions; /* about its files, since it was last read ahead */
+	bool read_ahead;        /* all of it has been */
 };
 
 struct file {
@@ -129,7 +130,21 @@ void folder_drop_unlisted(struct overlay_node *dir);
 /* Gives a node that guests have not changed the host's new status. Takes over `origin`. */
 void overlay_node_update(struct overlay_node *node, struct origin *origin, const struct stat *st);
 
+/* folder.c */
+
+/* Gives every name that the host has an entry. */
+int folder_complete(struct overlay_node *dir);
+
+/* ahead.c */
+
+/* The `asked_about` of folders, and what follows a folder's first listing. */
+void ahead_after_question(struct node *base, const struct actor *actor, struct node *subject);
+void ahead_after_listing(struct overlay_node *dir, const struct actor *actor);
+
 /* node.c */
+
+struct attr overlay_attr_from_host(const struct mount *mount, const struct origin *origin,
+				   const struct stat *st);
 
 extern const struct node_ops overlay_folder_ops, overlay_file_ops;
 

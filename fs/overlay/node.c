@@ -32,6 +32,18 @@ static struct node *find_hard_link(const struct mount *mount, const struct stat 
 	return handle->node;
 }
 
+struct attr overlay_attr_from_host(const struct mount *mount, const struct origin *origin,
+				   const struct stat *st)
+{
+	struct attr attr = attr_from_host(st);
+
+	if (origin && origin_record(origin))
+		image_restore_attr(origin_record(origin), &attr);
+	attr.nlink = MAX(attr.nlink, 1);
+	attr.ino = host_ino(mount->dev, st->st_dev, st->st_ino);
+	return attr;
+}
+
 struct node *overlay_node_from_host(struct mount *mount, struct origin *origin,
 				    const struct stat *st)
 {
@@ -48,11 +60,7 @@ struct node *overlay_node_from_host(struct mount *mount, struct origin *origin,
 	struct overlay_node *node = allocate(mount, st->st_mode);
 	node->origin = origin;
 	node->base = base_from_host(st);
-	node->node.attr = attr_from_host(st);
-	if (origin && origin_record(origin))
-		image_restore_attr(origin_record(origin), &node->node.attr);
-	node->node.attr.nlink = MAX(node->node.attr.nlink, 1);
-	node->node.attr.ino = host_ino(mount->dev, st->st_dev, st->st_ino);
+	node->node.attr = overlay_attr_from_host(mount, origin, st);
 	node->node.inert = true;
 	if (S_ISDIR(st->st_mode))
 		node->folder.complete = !origin;

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 
 #define MAX_KNOWN 64
+#define ASKS_PER_SEARCH 8
 
 /* The searches run outside the sandbox's limits, so there is an end to them. */
 #define MAX_SEARCHES 1024
@@ -31,7 +32,7 @@ struct known {
 };
 
 static struct list known;
-static size_t known_count, search_count;
+static size_t known_count, search_count, declined_count;
 
 /* One at a time. */
 static struct {
@@ -128,7 +129,7 @@ static struct known *new_entry(const struct stamp *stamp, uint64_t hash)
 	return entry;
 }
 
-const struct library *library_of(const struct actor *actor, struct node *file)
+const struct library *library_of(const struct actor *actor, struct node *file, bool may_search)
 {
 	static const struct library none;
 
@@ -143,7 +144,8 @@ const struct library *library_of(const struct actor *actor, struct node *file)
 		if (memcmp(&entry->stamp, &stamp, sizeof(stamp)) == 0)
 			return use(entry);
 	}
-	if (search.subject)
+	/* Many short processes add up to a long one. */
+	if (search.subject || (!may_search && ++declined_count % ASKS_PER_SEARCH))
 		return NULL;
 
 	autoclose int fd = file->ops->open(file, actor, O_RDONLY);

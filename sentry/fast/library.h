@@ -13,9 +13,10 @@ struct library {
 };
 
 /*
- * The file's sites, of which there may be none, valid until the next call. NULL while they are
- * being worked out: ask again once library_waiters() is woken.
+ * The file's sites, of which there may be none, valid until the next call. NULL if they are not
+ * known. With `may_search` they are then being worked out: ask again once library_waiters() is
+ * woken.
  */
-const struct library *library_of(const struct actor *actor, struct node *file);
+const struct library *library_of(const struct actor *actor, struct node *file, bool may_search);
 
 struct waitq *library_waiters(void);

@@ -1,36 +1,23 @@
 /*
- * Patches a process, in place of one of its calls, which it then makes again. The process has one
- * thread at that time, so no code changes while it runs.
+ * No instruction may change under a running thread. So where there are others, the code's pages are
+ * moved aside, which leaves the same file mapped in their place. They are patched there and moved
+ * back in one step. A patch replaces single instructions, so a thread can go on in either version.
  */
-#include "fs/mapping.h"
+#include "sentry/fast/patch.h"
+
 #include "fs/view.h"
 #include "platform/procfs.h"
-#include "sentry/fast/library.h"
-#include "sentry/fast/space.h"
-#include "sentry/sys/args.h"
 
-#include <sched.h>
-#include <stdio.h>
 #include <sys/mman.h>
 
-/* Patching costs about as much as this many served calls. */
-#define CALLS_PER_TRY 32
-
-/* Until then, a process goes on while its library's sites are worked out. */
-#define CALLS_BEFORE_WAITING (8 * CALLS_PER_TRY)
-
-#define CALLER_SPACING (256 << 10)
-#define MAX_MAPPINGS 4096
-
-/* Well clear of the stub. */
-#define LOWEST_PAGE 0x100000
+#define PAGEMAP_PRESENT (1ULL << 63)
+#define PAGEMAP_SWAPPED (1ULL << 62)
+#define PAGEMAP_FILE (1ULL << 61)
 
 struct job {
-	struct range text;
-	uint64_t offset; /* of `text` in its file */
-	guest_addr page; /* free, and close below it */
-	int view_fd;     /* the guest's number */
-	struct library library;
+	struct patch patch;
+	struct space *space;
+	int view_fd; /* the guest's number */
 };
 
 static struct job *job_of(const struct tracee *tracee)
@@ -38,63 +25,117 @@ static struct job *job_of(const struct tracee *tracee)
 	return tracee->waiter.state;
 }
 
-static bool was_tried(const struct space_state *state, guest_addr address)
+static void job_free(void *state)
 {
-	for (size_t i = 0; i < state->tried_count; i++) {
-		if (address >= state->tried[i].start && address < state->tried[i].end)
-			return true;
-	}
-	return state->tried_count == SPACE_MAX_TRIED;
+	struct job *job = state;
+
+	job->space->patching = false;
+	free(job);
 }
 
-static void note_caller(struct space_state *state, guest_addr address)
+static uint64_t text_size(const struct patch *patch)
 {
-	for (size_t i = 0; i < state->caller_count; i++) {
-		if (state->callers[i] / CALLER_SPACING == address / CALLER_SPACING &&
-		    !was_tried(state, state->callers[i]))
-			return;
-	}
-	if (state->caller_count < SPACE_MAX_CALLERS)
-		state->callers[state->caller_count++] = address;
+	return patch->text.end - patch->text.start;
 }
 
-static void patch_site(struct tracee *tracee, const struct site *site, struct buf *page,
-		       guest_addr page_address)
+/* `copy` is where the code is for now. */
+static void patch_site(struct tracee *tracee, const struct site *site, guest_addr copy,
+		       struct buf *page)
 {
-	const struct job *job = job_of(tracee);
-	uint64_t size = job->text.end - job->text.start, at = site->offset - job->offset;
-	uint8_t code[SITE_MAX_CODE], jump[SITE_JUMP_SIZE];
+	const struct patch *patch = &job_of(tracee)->patch;
+	uint64_t at = site->offset - patch->offset;
 	size_t start = page->length;
+	uint8_t code[SITE_MAX_CODE];
+	struct site_edit edits[SITE_EDITS];
 
-	if (at >= size || site->length > size - at ||
-	    guest_read(tracee->tid, job->text.start + at, code, site->length) < 0 ||
+	if (at >= text_size(patch) || site->length > text_size(patch) - at ||
+	    guest_read(tracee->tid, copy + at, code, site->length) < 0 ||
 	    memcmp(code, site->code, site->length) != 0 ||
-	    !site_link(site, job->text.start + at, page, page_address, jump))
+	    !site_link(site, patch->text.start + at, page, patch->page, edits))
 		return;
-	/* To whole words, which are the cheapest to write. */
-	size_t padding = ALIGN_UP(page->length, sizeof(uint64_t)) - page->length;
-	memset(buf_extend(page, padding), 0, padding);
-	if (trap_write_code(tracee, page_address + start, page->data + start,
-			    page->length - start) == 0)
-		trap_write_code(tracee, job->text.start + at, jump, sizeof(jump));
+
+	int err = trap_write_code(tracee, patch->page + start, page->data + start,
+				  page->length - start);
+	for (const struct site_edit *edit = edits; err == 0 && edit < edits + SITE_EDITS; edit++)
+		err = trap_write_code(tracee, copy + at + edit->at, edit->bytes, edit->length);
 }
 
-static long page_mapped(struct tracee *tracee, long address)
+static void patch_sites(struct tracee *tracee, guest_addr copy)
 {
-	const struct library *library = &job_of(tracee)->library;
+	const struct library *library = &job_of(tracee)->patch.library;
 	autobuf struct buf page = { 0 };
 
-	for (size_t i = 0; address > 0 && i < library->count; i++)
-		patch_site(tracee, &library->sites[i], &page, (guest_addr)address);
+	for (size_t i = 0; i < library->count; i++)
+		patch_site(tracee, &library->sites[i], copy, &page);
+}
+
+static long moved_back(struct tracee *tracee, long unused)
+{
+	return trap_repeat(tracee);
+}
+
+static long moved_aside(struct tracee *tracee, long copy)
+{
+	const struct patch *patch = &job_of(tracee)->patch;
+
+	if (copy < 0)
+		return trap_repeat(tracee);
+	patch_sites(tracee, (guest_addr)copy);
+	return trap_substitute(tracee,
+			       SYSCALL(mremap, (guest_addr)copy, text_size(patch), text_size(patch),
+				       MREMAP_MAYMOVE | MREMAP_FIXED, patch->text.start),
+			       TRAP_PROMPT, moved_back);
+}
+
+/* Whether no page differs from the file's, as after a relocation or with a hook. */
+static bool is_pristine(pid_t tid, struct range text)
+{
+	char path[32];
+	uint64_t pages[512];
+
+	format_into(path, sizeof(path), "%d/pagemap", tid);
+	autoclose int map = openat(procfs_fd(), path, O_RDONLY | O_CLOEXEC);
+	for (uint64_t at = text.start / GUEST_PAGE_SIZE, count; at < text.end / GUEST_PAGE_SIZE;
+	     at += count) {
+		count = MIN(text.end / GUEST_PAGE_SIZE - at, ARRAY_SIZE(pages));
+		if (pread(map, pages, count * sizeof(*pages), (off_t)(at * sizeof(*pages))) !=
+		    (ssize_t)(count * sizeof(*pages)))
+			return false;
+		for (size_t i = 0; i < count; i++) {
+			if (pages[i] & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED) &&
+			    !(pages[i] & PAGEMAP_FILE))
+				return false;
+		}
+	}
+	return true;
+}
+
+static long page_mapped(struct tracee *tracee, long page)
+{
+	struct job *job = job_of(tracee);
+	struct patch *patch = &job->patch;
+
+	if (page < 0)
+		return trap_repeat(tracee);
+	patch->page = (guest_addr)page;
+	if (space_is_alone(job->space))
+		patch_sites(tracee, patch->text.start);
+	else if (is_pristine(tracee->tid, patch->text))
+		return trap_substitute(tracee,
+				       SYSCALL(mremap, patch->text.start, text_size(patch),
+					       text_size(patch), MREMAP_MAYMOVE | MREMAP_DONTUNMAP),
+				       TRAP_PROMPT, moved_aside);
 	return trap_repeat(tracee);
 }
 
 static long map_page(struct tracee *tracee, long unused)
 {
-	if (!task_of(tracee)->fast.space->state.context.address)
+	const struct job *job = job_of(tracee);
+
+	if (!job->space->state.context.address)
 		return trap_repeat(tracee);
 	return trap_substitute(tracee,
-			       SYSCALL(mmap, job_of(tracee)->page, GUEST_PAGE_SIZE,
+			       SYSCALL(mmap, job->patch.page, GUEST_PAGE_SIZE,
 				       PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS,
 				       (uint64_t)-1, 0),
 			       TRAP_PROMPT, page_mapped);
@@ -108,7 +149,7 @@ static long view_mapped(struct tracee *tracee, long address)
 			       TRAP_PROMPT, map_page);
 }
 
-/* Without a descriptor, the mmap() fails, and the steps end as they do after any failure. */
+/* Without a descriptor the mmap() fails, and the steps end as they do after any failure. */
 static long view_installed(struct tracee *tracee, long fd)
 {
 	job_of(tracee)->view_fd = (int)MAX(fd, -1);
@@ -118,105 +159,19 @@ static long view_installed(struct tracee *tracee, long fd)
 			       TRAP_PROMPT, view_mapped);
 }
 
-static long start_job(struct task *task, const struct job *job)
+long patch_start(struct task *task, const struct patch *patch)
 {
 	struct tracee *tracee = &task->tracee;
-	bool has_view = task->fast.space->state.context.address;
+	struct space *space = task->fast.space;
+	bool has_view = space->state.context.address;
 	int view = has_view ? 0 : view_open();
 
 	if (view < 0)
 		return 0;
-	waiter_keep(&tracee->waiter, xmemdup(job, sizeof(*job)), free);
+
+	const struct job job = { *patch, space, -1 };
+	waiter_keep(&tracee->waiter, xmemdup(&job, sizeof(job)), job_free);
+	space->patching = true;
 	return has_view ? map_page(tracee, 0)
 			: trap_install_fd(tracee, view, -1, O_CLOEXEC, view_installed);
-}
-
-/* Fills in where the code at `address` lies, and returns its file if that can be patched. */
-static struct node *locate(const struct task *task, guest_addr address, struct job *job)
-{
-	char path[32], line[PATH_MAX + 128];
-	guest_addr free_from = LOWEST_PAGE;
-	struct node *file = NULL;
-	struct mapping mapping;
-
-	format_into(path, sizeof(path), "/proc/%d/maps", task->tracee.tid);
-	FILE *maps = fopen(path, "re");
-	for (int i = 0; maps && i < MAX_MAPPINGS && fgets(line, sizeof(line), maps); i++) {
-		line[strcspn(line, "\n")] = '\0';
-		if (!mapping_parse(line, &mapping) || mapping.start > address)
-			break;
-		if (mapping.start > free_from)
-			job->page = mapping.start - GUEST_PAGE_SIZE;
-		free_from = MAX(free_from, mapping.end);
-		if (mapping.end <= address)
-			continue;
-		job->text = (struct range){ mapping.start, mapping.end };
-		job->offset = mapping.offset;
-		if (skip_prefix(mapping.access, "r-xp"))
-			file = mapping_node(&task->actor, &mapping);
-		break;
-	}
-	if (maps)
-		(void)fclose(maps);
-	return file;
-}
-
-static long waited(struct tracee *tracee, long result)
-{
-	return trap_repeat(tracee);
-}
-
-static long try_code(struct task *task, guest_addr address, bool wait)
-{
-	struct space *space = task->fast.space;
-	struct job job = { .text = { address, address + 1 } };
-	autonode struct node *file = locate(task, address, &job);
-	const struct library *library = file ? library_of(&task->actor, file) : NULL;
-
-	if (file && !library)
-		return wait ? trap_substitute_until(&task->tracee, SYSCALL(pause, 0),
-						    library_waiters(), waited)
-			    : 0;
-	space->state.tried[space->state.tried_count++] = job.text;
-	space->slow_calls = 0;
-	if (!library || !library->count)
-		return 0;
-	job.library = *library;
-	return start_job(task, &job);
-}
-
-static long try_all_callers(struct task *task)
-{
-	const struct space_state *state = &task->fast.space->state;
-	long result = 0;
-
-	for (size_t i = 0; result == 0 && i < state->caller_count; i++) {
-		if (!was_tried(state, state->callers[i]))
-			result = try_code(task, state->callers[i], true);
-	}
-	return result;
-}
-
-long fast_path_prepare(struct task *task)
-{
-	const struct tracee *tracee = &task->tracee;
-	const struct syscall *call = &tracee->call;
-	struct space *space = task->fast.space;
-	bool starts_thread = call->nr == __NR_clone && call->arg[0] & CLONE_THREAD;
-
-	/* A call that has slept is half done, and one that is followed must be seen as it is. */
-	if (!(starts_thread || view_may_answer(call->nr)) || !space_admits(task) ||
-	    !space_is_alone(space) || tracee->state == TRACEE_AT_EXIT || tracee->follow.filter)
-		return 0;
-
-	bool tried = was_tried(&space->state, tracee->call_site);
-	if (!tried)
-		note_caller(&space->state, tracee->call_site);
-	if (starts_thread)
-		return try_all_callers(task);
-	if (tried)
-		return 0;
-	if (space->slow_calls >= CALLS_BEFORE_WAITING)
-		return try_code(task, tracee->call_site, true);
-	return ++space->slow_calls % CALLS_PER_TRY ? 0 : try_code(task, tracee->call_site, false);
 }

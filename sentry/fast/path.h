@@ -2,7 +2,7 @@
  * The sentry's side of the fast path.
  *
  * A process starts without it, since most end before it would pay. Once one has asked enough
- * questions, or is about to start a thread, the view is mapped into it and the library that asked
+ * questions, the view is mapped into it and the library that asked
  * is patched. Children inherit both. Nothing rests on any of this: a guest that spoils it only
  * gets wrong answers to its own questions.
  */
@@ -18,12 +18,14 @@ struct task_fast {
 	struct space *space;
 	struct list sibling; /* in its space's `tasks` */
 	bool barred;
+	bool forks_view; /* it had the view when its last clone began */
 };
 
 void fast_path_enable(void);
 
 /* The life cycle: `parent` is NULL for a task that starts with an exec. */
 void fast_path_enter(struct task *task, struct task *parent, uint64_t clone_flags);
+void fast_path_begin_clone(struct task *task);
 void fast_path_leave(struct task *task);
 
 /* Before a call is served. Returns 0, or as a handler does if it has taken the call over. */

@@ -112,14 +112,23 @@ void fast_path_enter(struct task *task, struct task *parent, uint64_t clone_flag
 	if (shares)
 		return;
 
-	space->state = parent->fast.space->state;
-	/* The context may have been rewritten since the host copied it. */
-	if (space->state.context.address &&
-	    (!space_is_alone(parent->fast.space) || !space_admits(parent))) {
-		const struct view_context context = context_of(task);
+	/* A view that another thread mapped during the fork may not have come along. */
+	if (parent->fast.forks_view)
+		space->state = parent->fast.space->state;
+	/* And the context may have been rewritten since the host copied it. */
+	if (parent->fast.space->state.context.address &&
+	    (!space_is_alone(parent->fast.space) || !space_admits(parent) ||
+	     !parent->fast.forks_view)) {
+		const struct view_context context =
+			parent->fast.forks_view ? context_of(task) : context_off(space);
 
 		write_context(space, &context);
 	}
+}
+
+void fast_path_begin_clone(struct task *task)
+{
+	task->fast.forks_view = task->fast.space->state.context.address;
 }
 
 void fast_path_leave(struct task *task)

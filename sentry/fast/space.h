@@ -4,7 +4,6 @@
 #include "platform/view_abi.h"
 #include "sentry/task.h"
 
-#define SPACE_MAX_CALLERS 8
 #define SPACE_MAX_TRIED 8
 
 struct range {
@@ -18,9 +17,6 @@ struct space_state {
 	/* The code that has been patched, or could not be. */
 	struct range tried[SPACE_MAX_TRIED];
 	size_t tried_count;
-	/* Places outside it that calls have come from, far enough apart to be other libraries. */
-	guest_addr callers[SPACE_MAX_CALLERS];
-	size_t caller_count;
 };
 
 struct space {
@@ -28,6 +24,7 @@ struct space {
 	struct space_state state;
 	/* Calls from untried code that the view might have answered. */
 	unsigned int slow_calls;
+	bool patching;
 };
 
 static inline bool space_is_alone(const struct space *space)

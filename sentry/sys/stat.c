@@ -12,15 +12,26 @@
 static int find_for_stat(const struct task *task, int dirfd, guest_addr name, int flags,
 			 struct node **node)
 {
-	int err;
+	struct guest_path path;
+	int err = 0;
 
 	if (flags & ~STAT_FLAGS)
 		return -EINVAL;
-	if (!name && flags & AT_EMPTY_PATH && dirfd >= 0)
-		err = node_of_fd(&task->actor, dirfd, node, NULL);
-	else
-		err = task_lookup(task, dirfd, name, walk_flags_at(flags), node);
-	return err < 0 ? err : node_refresh(*node);
+	if (!name && flags & AT_EMPTY_PATH && dirfd >= 0) {
+		path.dirfd = dirfd;
+		path.text[0] = '\0';
+	} else {
+		err = task_read_path(task, dirfd, name, &path);
+	}
+	if (err >= 0)
+		err = vfs_lookup(&task->actor, &path, walk_flags_at(flags), node);
+	if (err < 0)
+		return err;
+
+	struct node *dir = (*node)->parent;
+	if (path.text[0] && dir && dir->mount == (*node)->mount && dir->ops->asked_about)
+		dir->ops->asked_about(dir, &task->actor, *node);
+	return node_refresh(*node);
 }
 
 static long stat_at(struct task *task, int dirfd, guest_addr name, guest_addr to, int flags)

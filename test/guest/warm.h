@@ -1,11 +1,10 @@
 #pragma once
 
-#include <sched.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-/* A sandbox patches a process that asks for a thread, even with flags that the kernel refuses. */
+/* Asks enough questions that a sandbox is sure to have patched libc. */
 static inline void warm_fast_path(void)
 {
-	syscall(SYS_clone, CLONE_THREAD, NULL, NULL, NULL, 0L);
+	for (int i = 0; i < 260; i++)
+		getuid();
 }

@@ -62,11 +62,13 @@ Test(sites, the_rest_are_left_alone)
 
 Test(sites, a_trampoline_out_of_reach_is_refused)
 {
-	const struct site site = { .length = 7, .code = { 0xb8, 4, 0, 0, 0, 0x0f, 0x05 } };
+	const struct site site = { .run = 5,
+				   .length = 7,
+				   .code = { 0xb8, 4, 0, 0, 0, 0x0f, 0x05 } };
 	autobuf struct buf page = { 0 };
-	uint8_t jump[SITE_JUMP_SIZE];
+	struct site_edit edits[SITE_EDITS];
 
-	cr_expect(!site_link(&site, 1ULL << 32, &page, 1ULL << 31, jump) && page.length == 0);
-	cr_expect(site_link(&site, 0x2000, &page, 0x1000, jump));
-	cr_expect_arr_eq(jump, "\xe9\xfb\xef\xff\xff", sizeof(jump));
+	cr_expect(!site_link(&site, 1ULL << 32, &page, 1ULL << 31, edits) && page.length == 0);
+	cr_expect(site_link(&site, 0x2000, &page, 0x1000, edits));
+	cr_expect_arr_eq(edits[0].bytes, "\xe9\xfb\xef\xff\xff", SITE_JUMP_SIZE);
 }

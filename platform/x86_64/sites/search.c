@@ -30,8 +30,9 @@ struct decoder {
 
 /* What decoding has shown of the way to a syscall. */
 struct approach {
-	/* The start of the movable instructions before it, and of the last that a jump fits in. */
-	uint64_t run, wide;
+	/* Of the movable instructions just before it: the last, and the last that a jump fits in.
+	 */
+	uint64_t last, wide;
 	long nr;
 	long held_nr; /* in another register, from which a compiler may copy it */
 	bool has_branched;
@@ -106,12 +107,10 @@ static void advance(struct approach *approach, csh handle, const cs_insn *instru
 		approach->has_branched = true;
 		approach->after_call = calls;
 	}
-	if (!is_movable(instruction)) {
-		approach->run = instruction->address + instruction->size;
-		approach->wide = 0;
-	} else if (instruction->size >= SITE_JUMP_SIZE) {
-		approach->wide = instruction->address;
-	}
+	bool movable = is_movable(instruction);
+	approach->last = movable ? instruction->address : 0;
+	if (!movable || instruction->size >= SITE_JUMP_SIZE)
+		approach->wide = approach->last;
 }
 
 static bool decode_to(const struct decoder *decoder, const uint8_t *code, uint64_t start,
@@ -119,7 +118,7 @@ static bool decode_to(const struct decoder *decoder, const uint8_t *code, uint64
 {
 	size_t left = syscall + SITE_SYSCALL_SIZE - start;
 
-	*approach = (struct approach){ .run = start, .nr = UNKNOWN_CALL, .held_nr = UNKNOWN_CALL };
+	*approach = (struct approach){ .nr = UNKNOWN_CALL, .held_nr = UNKNOWN_CALL };
 	while (cs_disasm_iter(decoder->handle, &code, &left, &start, decoder->instruction)) {
 		if (decoder->instruction->address == syscall)
 			return decoder->instruction->id == X86_INS_SYSCALL;
@@ -128,24 +127,21 @@ static bool decode_to(const struct decoder *decoder, const uint8_t *code, uint64
 	return false;
 }
 
-/* Whether nothing can branch to the run, which may then lose several instructions to the jump. */
-static bool is_entered_only_at_start(const struct decoder *decoder, const uint8_t *code,
-				     const struct function *function, uint64_t syscall)
+/* Go counts the padding as part of a function. Returns where it starts, or 0. */
+static uint64_t find_padding(const struct decoder *decoder, const uint8_t *code,
+			     const struct function *function)
 {
 	const cs_insn *instruction = decoder->instruction;
 	size_t left = function->end - function->start;
+	uint64_t padding = 0;
 
 	for (uint64_t at = function->start; left > 0;) {
 		if (!cs_disasm_iter(decoder->handle, &code, &left, &at, decoder->instruction))
-			return false;
-
-		const cs_x86_op *target = &instruction->detail->x86.operands[0];
-		if (cs_insn_group(decoder->handle, instruction, CS_GRP_JUMP) &&
-		    (target->type != X86_OP_IMM || (uint64_t)target->imm <= syscall ||
-		     (uint64_t)target->imm >= function->end))
-			return false;
+			return 0;
+		if (instruction->id != X86_INS_INT3)
+			padding = instruction->id == X86_INS_RET ? at : 0;
 	}
-	return true;
+	return function->end - padding >= SITE_JUMP_SIZE ? padding : 0;
 }
 
 static bool is_worthwhile(const struct approach *approach, const struct function *function)
@@ -183,7 +179,7 @@ static enum prospect prospect_of(const uint8_t *syscall, size_t before)
 {
 	enum prospect prospect = PROSPECT_WRAPPER;
 
-	for (size_t back = SITE_JUMP_SIZE; back <= MIN(before, SITE_MAX_CODE); back++) {
+	for (size_t back = SITE_JUMP_SIZE; back <= MIN(before, SITE_MAX_RUN); back++) {
 		uint32_t nr;
 
 		memcpy(&nr, syscall - back + 1, sizeof(nr));
@@ -214,20 +210,22 @@ static bool examine(const struct decoder *decoder, const struct object *object, 
 	    !is_worthwhile(&approach, &function))
 		return false;
 
-	uint64_t start = approach.wide;
-	/* Only in Go, whose handlers make no calls: another's might return into the jump. */
-	if (!start && function.in_go && is_entered_only_at_start(decoder, code, &function, syscall))
-		start = approach.run;
-	if (!start || syscall - start < SITE_JUMP_SIZE ||
-	    syscall - start > SITE_MAX_CODE - SITE_SYSCALL_SIZE)
-		return false;
+	uint64_t start = approach.wide ? approach.wide : approach.last;
+	uint64_t island = approach.wide ? 0 : find_padding(decoder, code, &function);
+	uint64_t end = island ? island + SITE_JUMP_SIZE : syscall + SITE_SYSCALL_SIZE;
 
+	/* The island is for the function's first syscall alone. */
+	if (!start || (!approach.wide && (!island || approach.has_branched)) ||
+	    end - start > SITE_MAX_CODE)
+		return false;
 	code += start - function.start;
 	*site = (struct site){ .offset = (uint64_t)(code - object->bytes),
-			       .length = (uint8_t)(syscall + SITE_SYSCALL_SIZE - start),
-			       .in_go = function.in_go };
+			       .run = (uint8_t)(syscall - start),
+			       .island = (uint8_t)(island ? island - start : 0),
+			       .in_go = function.in_go,
+			       .length = (uint8_t)(end - start) };
 	memcpy(site->code, code, site->length);
-	return true;
+	return site_is_sound(site);
 }
 
 static size_t search_object(const struct decoder *decoder, const struct object *object,
