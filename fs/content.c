@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 
 #define MAX_CAPACITY 16384
+#define CAPACITY_PER_OPEN_TABLE 16
 #define KEEPER_STACK_SIZE 65536
 
 struct content {
@@ -26,13 +27,14 @@ struct vault {
 	size_t count;
 	pthread_t keeper;
 	pid_t tid;
+	int table; /* its folder in /proc, which saves most of a walk there; or -1 */
 	sem_t ready, work;
 	size_t kept, queued;
 	int fds[];
 };
 
 static struct list local, vaults;
-static size_t local_count, capacity = 256;
+static size_t local_count, open_tables, capacity = 256;
 
 void content_init(uint64_t descriptor_limit)
 {
@@ -120,6 +122,8 @@ static void release(struct content *content)
 		return;
 	pthread_join(vault->keeper, NULL);
 	list_remove(&vault->link);
+	open_tables -= vault->table >= 0;
+	close_fd(&vault->table);
 	free(vault);
 }
 
@@ -150,6 +154,18 @@ static void absorb_sparse_vault(void)
 	}
 }
 
+/* Only while that takes a small part of the sentry's own table. */
+static void open_table(struct vault *vault)
+{
+	char path[CONTENT_PATH_SIZE];
+
+	format_into(path, sizeof(path), "self/task/%d/fd", vault->tid);
+	vault->table = open_tables < capacity / CAPACITY_PER_OPEN_TABLE
+			       ? openat(procfs_fd(), path, O_PATH | O_DIRECTORY | O_CLOEXEC)
+			       : -1;
+	open_tables += vault->table >= 0;
+}
+
 static int park_local(void)
 {
 	absorb_sparse_vault();
@@ -170,6 +186,7 @@ static int park_local(void)
 		list_append(&vault->contents, &content->link);
 	}
 	vault->count = vault->kept;
+	open_table(vault);
 	list_append(&vaults, &vault->link);
 	return 0;
 }
@@ -202,13 +219,24 @@ void content_free(struct content *content)
 	free(content);
 }
 
+/* Fills `path` for a parked memfd, and returns the folder that it starts from. */
+static int locate(const struct content *content, char path[CONTENT_PATH_SIZE])
+{
+	if (content->vault->table < 0) {
+		content_path(content, path);
+		return AT_FDCWD;
+	}
+	format_into(path, CONTENT_PATH_SIZE, "%d", content->fd);
+	return content->vault->table;
+}
+
 int content_open(const struct content *content, int flags)
 {
 	char path[CONTENT_PATH_SIZE];
 
 	if (!content->vault)
 		return procfs_reopen(content->fd, flags);
-	return check(open(content_path(content, path), flags | O_CLOEXEC));
+	return check(openat(locate(content, path), path, flags | O_CLOEXEC));
 }
 
 int content_stat(const struct content *content, struct stat *st)
@@ -217,7 +245,7 @@ int content_stat(const struct content *content, struct stat *st)
 
 	if (!content->vault)
 		return check(fstat(content->fd, st));
-	return check(stat(content_path(content, path), st));
+	return check(fstatat(locate(content, path), path, st, 0));
 }
 
 /* The kernel grants a lease only on a file that nobody else has open, or open for writing. */

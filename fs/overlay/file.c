@@ -192,18 +192,18 @@ struct handle *file_claim_host_inode(struct overlay_node *node, const struct sta
 bool file_share(struct overlay_node *node, int only_fd)
 {
 	struct file *file = &node->file;
-	const struct stat inode = { .st_dev = file->content_handle.dev,
-				    .st_ino = file->content_handle.ino };
+	struct stat st;
 
 	/* The host's handle must be free, and watchers must not hear what another sandbox does. */
 	if (node->pinned || list_linked(&file->host_handle.held_link) || node->node.tap ||
 	    fcntl(only_fd, F_SETLEASE, F_WRLCK) < 0 || fcntl(only_fd, F_SETLEASE, F_UNLCK) < 0 ||
-	    measure(node) < 0)
+	    fstat(only_fd, &st) < 0)
 		return false;
+	take_status(node, &st);
 	view_withdraw(&node->node);
 	file->unsettled = false;
 	handle_let_go(&file->content_handle);
-	handle_register(&file->host_handle, &node->node, &inode);
+	handle_register(&file->host_handle, &node->node, &st);
 	file->content_handle.node = NULL;
 	file->shared = take_ptr(&file->content);
 	return true;

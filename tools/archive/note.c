@@ -15,6 +15,8 @@ void note_format(struct buf *text, const struct change *change)
 	const struct change_base *base = &change->base;
 
 	buf_printf(text, " %d%s", LAYER_VERSION, change->passage ? " passage" : "");
+	if (change->passage)
+		return;
 	if (base->kind == BASE_ABSENT || base->kind == BASE_COVERED)
 		buf_printf(text, " %s", base->kind == BASE_ABSENT ? "absent" : "covered");
 	if (base->kind != BASE_PRESENT)
