@@ -1,15 +1,20 @@
 #include "fs/content.h"
 
 #include "platform/list.h"
+#include "platform/packet.h"
 #include "platform/procfs.h"
 
 #include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 #define MAX_CAPACITY 16384
 #define CAPACITY_PER_OPEN_TABLE 16
+/* Fewer are reopened faster than a keeper is woken. */
+#define MIN_LOAN 4
 #define KEEPER_STACK_SIZE 65536
 
 struct content {
@@ -18,9 +23,16 @@ struct content {
 	int fd;
 };
 
+/* Descriptors that a keeper is to send to the sentry. */
+struct loan {
+	int fds[PACKET_MAX_FDS];
+	uint32_t count;
+};
+
 /*
  * A descriptor table, and the thread that keeps it. The keeper reads nothing of the sentry's but
- * `fds`: first the descriptors to keep, then, one for each post of `work`, those to close.
+ * `fds`: first the descriptors to keep, then, one for each post of `work`, those to close. A post
+ * may instead be for a `loan`, which the sentry waits for.
  */
 struct vault {
 	struct list link, contents;
@@ -29,11 +41,14 @@ struct vault {
 	pid_t tid;
 	int table; /* its folder in /proc, which saves most of a walk there; or -1 */
 	sem_t ready, work;
+	_Atomic(const struct loan *) loan;
 	size_t kept, queued;
 	int fds[];
 };
 
 static struct list local, vaults;
+/* The pair that loans come over. Every keeper has the second end. */
+static int courier[2] = { -1, -1 };
 static size_t local_count, open_tables, capacity = 256;
 
 void content_init(uint64_t descriptor_limit)
@@ -62,10 +77,18 @@ static void *keep(void *argument)
 
 	vault->tid = keeping ? gettid() : 0;
 	sem_post(&vault->ready);
-	for (size_t i = 0; keeping && i < vault->kept; i++) {
+	for (size_t closed = 0; keeping && closed < vault->kept - 1;) {
 		while (sem_wait(&vault->work) < 0)
 			;
-		close(vault->fds[i]);
+
+		const struct loan *loan = atomic_exchange(&vault->loan, NULL);
+		if (!loan) {
+			close(vault->fds[closed++]);
+			continue;
+		}
+		(void)packet_send(courier[1], (struct iovec){ &(char){ 0 }, 1 }, loan->fds,
+				  loan->count);
+		sem_post(&vault->ready);
 	}
 	return NULL;
 }
@@ -168,9 +191,12 @@ static void open_table(struct vault *vault)
 
 static int park_local(void)
 {
+	if (courier[0] < 0 && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, courier) < 0)
+		return -ENOSPC;
 	absorb_sparse_vault();
 
-	struct vault *vault = xcalloc(1, sizeof(*vault) + local_count * sizeof(int));
+	struct vault *vault = xcalloc(1, sizeof(*vault) + (local_count + 1) * sizeof(int));
+	vault->fds[vault->kept++] = courier[1];
 	list_for_each(content, &local, struct content, link)
 		vault->fds[vault->kept++] = content->fd;
 	qsort(vault->fds, vault->kept, sizeof(int), compare_fds);
@@ -185,7 +211,7 @@ static int park_local(void)
 		content->vault = vault;
 		list_append(&vault->contents, &content->link);
 	}
-	vault->count = vault->kept;
+	vault->count = vault->kept - 1;
 	open_table(vault);
 	list_append(&vaults, &vault->link);
 	return 0;
@@ -237,6 +263,47 @@ int content_open(const struct content *content, int flags)
 	if (!content->vault)
 		return procfs_reopen(content->fd, flags);
 	return check(openat(locate(content, path), path, flags | O_CLOEXEC));
+}
+
+/* Fills those `fds` whose contents are in the vault of the first, as far as its keeper can. */
+static void borrow(const struct content *const *contents, size_t count, int *fds)
+{
+	struct vault *vault = contents[0]->vault;
+	struct loan loan = { .count = 0 };
+	size_t places[PACKET_MAX_FDS];
+
+	for (size_t i = 0; i < count && loan.count < PACKET_MAX_FDS; i++) {
+		if (contents[i] && contents[i]->vault == vault && fds[i] < 0) {
+			places[loan.count] = i;
+			loan.fds[loan.count++] = contents[i]->fd;
+		}
+	}
+	if (loan.count < MIN_LOAN)
+		return;
+	atomic_store(&vault->loan, &loan);
+	sem_post(&vault->work);
+	while (sem_wait(&vault->ready) < 0)
+		;
+	(void)packet_receive(courier[0], (struct iovec){ &(char){ 0 }, 1 }, loan.fds, &loan.count);
+	for (uint32_t i = 0; i < loan.count; i++)
+		fds[places[i]] = loan.fds[i];
+}
+
+int content_duplicate(const struct content *const *contents, size_t count, int *fds)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (!contents[i] || fds[i] >= 0)
+			continue;
+		if (contents[i]->vault)
+			borrow(contents + i, count - i, fds + i);
+		else
+			fds[i] = fcntl(contents[i]->fd, F_DUPFD_CLOEXEC, 0);
+		if (fds[i] < 0)
+			fds[i] = content_open(contents[i], O_PATH);
+		if (fds[i] < 0)
+			return fds[i];
+	}
+	return 0;
 }
 
 int content_stat(const struct content *content, struct stat *st)

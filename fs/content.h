@@ -32,6 +32,13 @@ int content_in_use(const struct content *content, bool writers_only);
 
 /* A new open file, with an offset of its own. */
 int content_open(const struct content *content, int flags);
+
+/*
+ * For each content that is not NULL, replaces the -1 in `fds` with a descriptor that is good only
+ * to be adopted. Many times quicker than content_open(). After a failure some may have been made.
+ */
+int content_duplicate(const struct content *const *contents, size_t count, int *fds);
+
 int content_stat(const struct content *content, struct stat *st);
 
 /* Fills and returns `path`, which leads to the memfd until another content is made or freed. */

@@ -51,6 +51,8 @@ struct first_name {
 struct export
 {
 	struct transfer transfer;
+	/* Contents whose descriptors are yet to be put in the transfer, all at once. */
+	const struct content *shared[PACKET_MAX_FDS];
 	struct actor actor;
 	bool whole_tree, share, finished;
 	struct level *level;
@@ -322,7 +324,7 @@ static int pack_xattrs(const struct export *export, struct node *node, struct bu
 	return (int)MIN(length, 0);
 }
 
-static int open_contents(const struct export *export, struct node *node, struct record *record)
+static int open_contents(struct export *export, struct node *node, struct record *record)
 {
 	enum contents_kind kind = CONTENTS_LENT;
 	struct stat st;
@@ -330,7 +332,15 @@ static int open_contents(const struct export *export, struct node *node, struct 
 	if (!is_stored(node))
 		return -EOPNOTSUPP;
 
-	autoclose int fd = layer_owns(node) ? layer_open(node, export->share, &kind)
+	const struct content *shared = export->share ? layer_share(node) : NULL;
+	if (shared && node->attr.size > 0 && (uint64_t)node->attr.size <= CHANGE_MAX_SIZE) {
+		export->shared[export->transfer.fd_count] = shared;
+		record->change.size = (uint64_t)node->attr.size;
+		record->contents = CONTENTS_SHARED;
+		return 0;
+	}
+
+	autoclose int fd = layer_owns(node) ? layer_open(node, &kind)
 					    : node->ops->open(node, &export->actor, O_RDONLY);
 	if (fd < 0)
 		return node->attr.size == 0 && (fd == -ENOENT || fd == -EACCES) ? 0 : fd;
@@ -383,7 +393,8 @@ static int send_node(struct export *export, struct node *node, struct record *re
 	if (err < 0)
 		leave_out(export, "the extended attributes of ", err);
 	transfer_put(&export->transfer, record);
-	change->target = NULL;
+	/* `text` and `xattrs` end here. */
+	*change = (struct change){ 0 };
 	return 0;
 }
 
@@ -404,6 +415,7 @@ static void send_item(struct export *export, const struct item *item)
 	buf_append(path, item->name, strlen(item->name));
 
 	struct record record = { .type = RECORD_CHANGE,
+				 .fd = -1,
 				 .change = { .kind = item->kind,
 					     .path = path->data,
 					     .target = "",
@@ -444,7 +456,10 @@ int export_step(struct export *export)
 	if (!export->finished && !export->level && list_empty(&export->items) &&
 	    !transfer_is_full(&export->transfer))
 		finish(export, NULL);
-	err = transfer_flush(&export->transfer);
+	err = content_duplicate(export->shared, export->transfer.fd_count, export->transfer.fds);
+	memset(export->shared, 0, sizeof(export->shared));
+	if (err == 0)
+		err = transfer_flush(&export->transfer);
 	return err < 0 || export->finished ? err : -EAGAIN;
 }
 

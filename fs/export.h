@@ -11,7 +11,7 @@ struct export;
 
 /*
  * Both take over `socket`. The first sends how `root` differs from its image, mounts aside; with
- * `share`, see layer_open(). The second sends all that is at `path`, as the actor finds it.
+ * `share`, see layer_share(). The second sends all that is at `path`, as the actor finds it.
  */
 struct export *export_changes(int socket, struct node *root, bool share);
 struct export *export_tree(int socket, const struct actor *actor, const char *path);

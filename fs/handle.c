@@ -16,6 +16,7 @@ static struct hash_table by_inode;
 static struct list held;
 static size_t held_count, new_holds, holds_per_census = MIN_HOLDS_PER_CENSUS, descriptors_seen;
 static bool census_incomplete;
+static unsigned int sighting_round;
 
 struct handle *handle_find(dev_t dev, ino_t ino)
 {
@@ -51,8 +52,24 @@ void handle_register(struct handle *handle, struct node *node, const struct stat
 	hash_insert(&by_inode, &handle->link, hash_number(handle->ino, handle->dev));
 }
 
+bool handle_was_sighted(const struct handle *handle)
+{
+	return handle->sighting == sighting_round;
+}
+
+void handle_sight(struct handle *handle)
+{
+	handle->sighting = sighting_round;
+}
+
+void handle_forget_sightings(void)
+{
+	sighting_round++;
+}
+
 void handle_hold(struct handle *handle)
 {
+	handle_sight(handle);
 	handle->misses = 0;
 	view_publish_handle(handle);
 	if (list_linked(&handle->held_link))

@@ -29,6 +29,7 @@ struct handle {
 	bool lockable;
 	bool is_content; /* the inode is the memfd that has the node's size and times */
 	unsigned char misses;
+	unsigned int sighting; /* see handle_was_sighted() */
 	/* Of a stand-in: the flags that the guest opened it with. */
 	int open_flags;
 	/* If set, runs when the census lets go, and frees the handle. */
@@ -75,6 +76,11 @@ bool handle_census_due(void);
 /* A census: call handle_census_visit() for a thread of each process, then handle_census_end(). */
 void handle_census_visit(pid_t tid);
 void handle_census_end(void);
+
+/* Whether it was held, counted or marked as sighted since the last handle_forget_sightings(). */
+bool handle_was_sighted(const struct handle *handle);
+void handle_sight(struct handle *handle);
+void handle_forget_sightings(void);
 
 /* Ends a census that was only to look: it counts no misses, and lets go of nothing. */
 void handle_census_abandon(void);

@@ -1,6 +1,7 @@
 /* The overlay seen as a layer of changes over its image: what fs/export.c and fs/import.c need. */
 #pragma once
 
+#include "fs/content.h"
 #include "fs/node.h"
 #include "fs/transfer.h"
 
@@ -30,12 +31,14 @@ void layer_list(struct node *dir, struct buf *names);
 /* For a name in a merged folder, beneath any mount. Returns false if it holds no change. */
 bool layer_inspect(struct node *dir, const char *name, struct layer_name *out);
 
+/* Returns a read-only descriptor of a regular file, and what its receiver may do with it. */
+int layer_open(struct node *file, enum contents_kind *kind);
+
 /*
- * Returns a read-only descriptor of a regular file, and what its receiver may do with it. With
- * `share`, contents that no guest has open or mapped become read-only here too, until the next open
- * for writing copies them.
+ * Makes a file's memfd read-only until the next open for writing copies it, and returns it. NULL if
+ * it has none, or a guest has it open or mapped: readers must have been sighted (fs/handle.h).
  */
-int layer_open(struct node *file, bool share, enum contents_kind *kind);
+const struct content *layer_share(struct node *file);
 
 /* Gives a file that was made `bare` the shared or given contents `fd`, which this takes over. */
 int layer_adopt(struct node *file, int fd, const struct stat *st, enum contents_kind kind);

@@ -2,8 +2,12 @@
 
 #include "fs/handle.h"
 #include "fs/vfs.h"
+#include "platform/buf.h"
+#include "platform/procfs.h"
 
 #include <sys/sysmacros.h>
+
+#define MAX_MAPS_BYTES (16u << 20)
 
 /* Reads a number that `separator` must follow. Leaves NULL in `*text` if that fails. */
 static uint64_t take_number(const char **text, int base, char separator)
@@ -74,4 +78,23 @@ struct node *mapping_node(const struct actor *actor, const struct mapping *mappi
 	if (handle)
 		return node_get(handle->node);
 	return mapping_is_pathless(mapping) ? NULL : find_by_path(actor, mapping->name);
+}
+
+void mapping_sight_all(pid_t tid)
+{
+	autofree char *path = xasprintf("%d/maps", tid);
+	autoclose int fd = openat(procfs_fd(), path, O_RDONLY | O_CLOEXEC);
+	autobuf struct buf maps = { 0 };
+	struct mapping mapping;
+
+	if (fd >= 0)
+		(void)buf_read_all(&maps, fd, MAX_MAPS_BYTES);
+	for (char *rest = maps.data; rest;) {
+		struct handle *handle = mapping_parse(strsep(&rest, "\n"), &mapping)
+						? handle_find(mapping.dev, mapping.ino)
+						: NULL;
+
+		if (handle)
+			handle_sight(handle);
+	}
 }

@@ -19,3 +19,6 @@ bool mapping_is_pathless(const struct mapping *mapping);
 
 /* A reference to the file that is mapped, or NULL if the sandbox cannot name it. */
 struct node *mapping_node(const struct actor *actor, const struct mapping *mapping);
+
+/* Has every file that a thread has mapped count as sighted (fs/handle.h). */
+void mapping_sight_all(pid_t tid);

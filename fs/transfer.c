@@ -10,11 +10,6 @@
 
 #define IN_FLIGHT_RETRY_MS 1
 
-union fd_space {
-	struct cmsghdr align;
-	char bytes[CMSG_SPACE(TRANSFER_MAX_FDS * sizeof(int))];
-};
-
 int transfer_pair(int ends[2])
 {
 	return check(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends));
@@ -23,7 +18,7 @@ int transfer_pair(int ends[2])
 static void close_fds(struct transfer *transfer)
 {
 	while (transfer->fds_taken < transfer->fd_count)
-		close(transfer->fds[transfer->fds_taken++]);
+		close_fd(&transfer->fds[transfer->fds_taken++]);
 	transfer->fd_count = transfer->fds_taken = 0;
 }
 
@@ -140,30 +135,10 @@ void transfer_put(struct transfer *transfer, const struct record *record)
 
 bool transfer_is_full(const struct transfer *transfer)
 {
-	return transfer->fd_count == TRANSFER_MAX_FDS || transfer->queue.length >= PACKET_FULL;
+	return transfer->fd_count == PACKET_MAX_FDS || transfer->queue.length >= PACKET_FULL;
 }
 
 /* The descriptors of the whole queue go with its first packet. */
-static int send_packet(struct transfer *transfer, struct iovec packet)
-{
-	const size_t fd_bytes = transfer->fd_count * sizeof(int);
-	struct msghdr msg = { .msg_iov = &packet, .msg_iovlen = 1 };
-	union fd_space space = { 0 };
-
-	if (fd_bytes) {
-		msg.msg_control = &space;
-		msg.msg_controllen = CMSG_SPACE(fd_bytes);
-		space.align.cmsg_level = SOL_SOCKET;
-		space.align.cmsg_type = SCM_RIGHTS;
-		space.align.cmsg_len = CMSG_LEN(fd_bytes);
-		memcpy(space.bytes + CMSG_LEN(0), transfer->fds, fd_bytes);
-	}
-	if (sendmsg(transfer->socket, &msg, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
-		return errno == ECONNRESET ? -EPIPE : last_error();
-	close_fds(transfer);
-	return 0;
-}
-
 int transfer_flush(struct transfer *transfer)
 {
 	struct buf *queue = &transfer->queue;
@@ -172,10 +147,12 @@ int transfer_flush(struct transfer *transfer)
 		uint32_t length;
 
 		memcpy(&length, queue->data, sizeof(length));
-		int err = send_packet(transfer,
-				      (struct iovec){ queue->data + sizeof(length), length });
+		int err = packet_send(transfer->socket,
+				      (struct iovec){ queue->data + sizeof(length), length },
+				      transfer->fds, transfer->fd_count);
 		if (err < 0)
 			return err;
+		close_fds(transfer);
 
 		const size_t sent = sizeof(length) + length;
 		memmove(queue->data, queue->data + sent, queue->length - sent);
@@ -203,27 +180,20 @@ static int receive_packet(struct transfer *transfer)
 	if (!transfer->packet)
 		transfer->packet = xreallocarray(NULL, TRANSFER_MAX_PACKET, 1);
 
-	union fd_space space = { 0 };
-	struct msghdr msg = {
-		.msg_iov = &(struct iovec){ transfer->packet, TRANSFER_MAX_PACKET },
-		.msg_iovlen = 1,
-		.msg_control = &space,
-		.msg_controllen = sizeof(space),
-	};
-	ssize_t got = check_long(recvmsg(transfer->socket, &msg, MSG_DONTWAIT | MSG_CMSG_CLOEXEC));
+	int fds[PACKET_MAX_FDS];
+	uint32_t count;
+	const ssize_t got = packet_receive(transfer->socket,
+					   (struct iovec){ transfer->packet, TRANSFER_MAX_PACKET },
+					   fds, &count);
 	if (got < 0)
-		return got == -ECONNRESET ? -EPIPE : (int)got;
-
-	const struct cmsghdr *cmsg = CMSG_FIRSTHDR(&msg);
-	if (cmsg && cmsg->cmsg_level == SOL_SOCKET && cmsg->cmsg_type == SCM_RIGHTS) {
+		return (int)got;
+	if (count) {
 		close_fds(transfer);
-		transfer->fd_count = (uint32_t)((cmsg->cmsg_len - CMSG_LEN(0)) / sizeof(int));
-		memcpy(transfer->fds, space.bytes + CMSG_LEN(0), transfer->fd_count * sizeof(int));
+		transfer->fd_count = count;
+		memcpy(transfer->fds, fds, count * sizeof(int));
 	}
-	if (msg.msg_flags & (MSG_TRUNC | MSG_CTRUNC))
-		return msg.msg_flags & MSG_TRUNC ? -EBADMSG : -EMFILE;
 	transfer->rest = reader_of(transfer->packet, (size_t)got);
-	return got ? 0 : -EPIPE;
+	return 0;
 }
 
 static int take_xattrs(struct transfer *transfer)

@@ -8,15 +8,15 @@
 #pragma once
 
 #include "fs/change.h"
+#include "platform/packet.h"
 
 #define TRANSFER_MAX_PACKET (128u << 10)
-#define TRANSFER_MAX_FDS 64
 
 /* What the receiver may do with a file's descriptor. */
 enum contents_kind {
 	CONTENTS_NONE,   /* there is none: the file is empty, or is not a regular one */
 	CONTENTS_LENT,   /* it may change, so read it now */
-	CONTENTS_SHARED, /* the sender will never write it; neither may the receiver */
+	CONTENTS_SHARED, /* nobody will ever write it; it may be open with O_PATH */
 	CONTENTS_GIVEN,  /* a memfd that is the receiver's from now on */
 };
 
@@ -47,14 +47,17 @@ struct transfer {
 	struct reader rest;
 	struct buf xattrs;
 	bool xattrs_used;
-	int fds[TRANSFER_MAX_FDS];
+	int fds[PACKET_MAX_FDS];
 	uint32_t fd_count, fds_taken;
 };
 
 int transfer_pair(int ends[2]);
 void transfer_free(struct transfer *transfer);
 
-/* Queues a record, and takes over its descriptor. Not while transfer_is_full(). */
+/*
+ * Queues a record, and takes over its descriptor, which may instead be put in its place in `fds`
+ * before the flush. Not while transfer_is_full().
+ */
 void transfer_put(struct transfer *transfer, const struct record *record);
 bool transfer_is_full(const struct transfer *transfer);
 

@@ -2,9 +2,12 @@
 
 #include "fs/change.h"
 #include "fs/export.h"
+#include "fs/handle.h"
 #include "fs/import.h"
+#include "fs/mapping.h"
 #include "fs/overlay.h"
 #include "sentry/sandbox.h"
+#include "sentry/task.h"
 
 #include <poll.h>
 
@@ -104,6 +107,19 @@ static struct reader payload_of(const struct request *request)
 	return reader_of(request->message.payload.data, request->message.payload.length);
 }
 
+/* So that a fork need ask the host about only those files that guests are using. */
+static void sight_files_in_use(void)
+{
+	handle_forget_sightings();
+	task_survey();
+	list_for_each(process, process_list(), struct process, sibling) {
+		const struct task *task = process_any_task(process);
+
+		if (task)
+			mapping_sight_all(task->tracee.tid);
+	}
+}
+
 void files_serve_export(struct request *request)
 {
 	struct reader payload = payload_of(request);
@@ -118,6 +134,8 @@ void files_serve_export(struct request *request)
 	request_reply(request, CONTROL_DONE, NULL, NULL, 0);
 	if (kind == EXPORT_TREE)
 		overlay_expire();
+	if (kind == EXPORT_FOR_FORK && !trap_is_over())
+		sight_files_in_use();
 	job->export = kind == EXPORT_TREE ? export_tree(job->watch.fd, owner(), path)
 					  : export_changes(job->watch.fd, owner()->fs->root,
 							   kind == EXPORT_FOR_FORK);

@@ -189,21 +189,24 @@ struct handle *file_claim_host_inode(struct overlay_node *node, const struct sta
 	return &node->file.host_handle;
 }
 
-bool file_share(struct overlay_node *node, int only_fd)
+bool file_share(struct overlay_node *node)
 {
 	struct file *file = &node->file;
-	struct stat st;
+	const struct stat inode = { .st_dev = file->content_handle.dev,
+				    .st_ino = file->content_handle.ino };
 
 	/* The host's handle must be free, and watchers must not hear what another sandbox does. */
-	if (node->pinned || list_linked(&file->host_handle.held_link) || node->node.tap ||
-	    fcntl(only_fd, F_SETLEASE, F_WRLCK) < 0 || fcntl(only_fd, F_SETLEASE, F_UNLCK) < 0 ||
-	    fstat(only_fd, &st) < 0)
+	if (node->pinned || list_linked(&file->host_handle.held_link) || node->node.tap)
 		return false;
-	take_status(node, &st);
+	/* A file that may have a writer is busy, and one that is not was measured after its last.
+	 */
+	if ((list_linked(&file->busy_link) || handle_was_sighted(&file->content_handle)) &&
+	    (is_in_use(node, false) || measure(node) < 0))
+		return false;
 	view_withdraw(&node->node);
 	file->unsettled = false;
 	handle_let_go(&file->content_handle);
-	handle_register(&file->host_handle, &node->node, &st);
+	handle_register(&file->host_handle, &node->node, &inode);
 	file->content_handle.node = NULL;
 	file->shared = take_ptr(&file->content);
 	return true;

@@ -175,8 +175,8 @@ void file_mark_busy(struct overlay_node *node);
 /* Opens what the file is read from until copy-up. -ENOENT if it has nothing. */
 int file_open_source(const struct overlay_node *node, struct stat *st);
 
-/* Makes `content` into `shared`, if `only_fd` is all that has it open. Returns whether it did. */
-bool file_share(struct overlay_node *node, int only_fd);
+/* Makes `content` into `shared`, unless a guest uses it. Returns whether it did. */
+bool file_share(struct overlay_node *node);
 
 /* layer.c */
 

@@ -121,21 +121,23 @@ bool layer_inspect(struct node *dir, const char *name, struct layer_name *out)
 	return true;
 }
 
-int layer_open(struct node *base, bool share, enum contents_kind *kind)
+int layer_open(struct node *base, enum contents_kind *kind)
 {
 	struct overlay_node *node = overlay_node_of(base);
 	struct stat st;
 
-	*kind = CONTENTS_SHARED;
-	if (node->file.shared)
-		return content_open(node->file.shared, O_RDONLY);
-	if (!node->file.content)
-		return node->origin ? origin_open(node->origin, &st) : -ENOENT;
+	*kind = node->file.content ? CONTENTS_LENT : CONTENTS_SHARED;
+	return node->file.content ? content_open(node->file.content, O_RDONLY | O_NOATIME)
+				  : file_open_source(node, &st);
+}
 
-	int fd = content_open(node->file.content, O_RDONLY | O_NOATIME);
-	if (fd < 0 || !share || !file_share(node, fd))
-		*kind = CONTENTS_LENT;
-	return fd;
+const struct content *layer_share(struct node *base)
+{
+	struct overlay_node *node = overlay_node_of(base);
+
+	if (base->attr.nlink == 0 || (node->file.content && !file_share(node)))
+		return NULL;
+	return node->file.shared;
 }
 
 int layer_adopt(struct node *base, int fd, const struct stat *st, enum contents_kind kind)
