@@ -144,8 +144,10 @@ static struct task *task_new(pid_t tid, struct process *process, struct cred *cr
 
 struct task *task_create_first(pid_t pid, struct cred *cred, struct fs_context *fs)
 {
-	struct task *task = task_new(pid, process_new(pid, NULL), cred, fs);
+	/* Earlier commands are still listed, and one of them may have had this id. */
+	sweep_zombies();
 
+	struct task *task = task_new(pid, process_new(pid, NULL), cred, fs);
 	fast_path_enter(task, NULL, 0);
 	return task;
 }

@@ -21,6 +21,7 @@ static int resolve(struct overlay_node *dir, const char *name, struct entry **en
 	entry_cache(*entry);
 	if (err < 0) {
 		entry_set(*entry, ENTRY_MISSING, NULL);
+		(*entry)->in_image = false;
 		return 0;
 	}
 
