@@ -194,22 +194,26 @@ static bool hand_to_sentry(struct server *server, struct connection *connection)
 /* Returns false once the connection is done with. */
 static bool attend(struct server *server, struct connection *connection)
 {
-	enum control_type type;
-	int err = connection->served ? -EPIPE : 0;
+	if (connection->served)
+		return false;
+	if (!connection->route) {
+		enum control_type type;
+		const int err = control_peek(connection->fd, &type);
 
-	if (err == 0 && !connection->route) {
-		err = control_peek(connection->fd, &type);
-		connection->route = err == 0 ? find_route(type) : NULL;
-		if (err == 0 && !connection->route)
-			return refuse(server->run, connection->fd,
-				      "does not know this request; use the runsbx that started it");
+		if (err < 0)
+			return err == -EAGAIN;
+		connection->route = find_route(type);
 	}
-	if (err == 0 && !connection->route->to_sentry)
-		err = control_receive(connection->fd, &connection->request);
-	if (err < 0)
-		return err == -EAGAIN;
 
 	const struct request_route *route = connection->route;
+	if (!route)
+		return refuse(server->run, connection->fd,
+			      "does not know this request; use the runsbx that started it");
+
+	const int err =
+		route->to_sentry ? 0 : control_receive(connection->fd, &connection->request);
+	if (err < 0)
+		return err == -EAGAIN;
 	connection->served =
 		route->to_sentry ? hand_to_sentry(server, connection)
 				 : route->serve(server->run, &connection->request, connection->fd);
@@ -220,10 +224,12 @@ static bool attend(struct server *server, struct connection *connection)
 
 static void admit(struct server *server)
 {
-	autoclose int fd = server->connection_count == MAX_CONNECTIONS
-				   ? -EMFILE
-				   : check(accept4(server->listener, NULL, NULL, SOCK_CLOEXEC));
+	autoclose int fd = -EMFILE;
 
+	if (server->connection_count < MAX_CONNECTIONS) {
+		/* cppcheck-suppress nullPointer ; the address is optional */
+		fd = check(accept4(server->listener, NULL, NULL, SOCK_CLOEXEC));
+	}
 	/* Until another has left. */
 	if (fd == -EMFILE && server->connection_count > 0)
 		(void)watch(server, EPOLL_CTL_MOD, NULL, 0);
