@@ -67,5 +67,7 @@ def print_table(rows: list[Row], peers: list[Peer], rounds: int) -> None:
         print_line("geometric mean, without start-up", "",
                    [mean_ratio(counted, peer) for peer in others])
     for row in rows:
+        if remark := row.workload.remark():
+            print(remark)
         for peer, reason in row.failures.items():
             print(f"{peer} failed at '{row.workload.title}': {reason}")

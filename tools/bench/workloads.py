@@ -7,8 +7,9 @@ One that is more than a single timed command overrides Workload.sample().
 import os
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import median
 
 from inputs import NEEDLE, Inputs
 from timing import Peer, run
@@ -25,6 +26,10 @@ class Workload:
     def sample(self, peer: Peer, folder: Path) -> float:
         return peer.time(self.command, folder, self.expected)
 
+    def remark(self) -> str:
+        """A line to print under the table, if any."""
+        return ""
+
 
 def shell(script: str) -> list[str]:
     return ["/bin/sh", "-ec", script]
@@ -34,8 +39,12 @@ def startup(inputs: Inputs) -> Workload:
     return Workload("start, run true, stop", ["/bin/true"], "", samples_per_round=10, in_mean=False)
 
 
+@dataclass
 class Exec(Workload):
     """In runsbx, the command enters a sandbox that is up. The others have only a fresh start."""
+
+    # Each exec with a fresh start just before it, so that a change of load moves both.
+    pairs: list[tuple[float, float]] = field(default_factory=list)
 
     def sample(self, peer: Peer, folder: Path) -> float:
         if peer.name != "runsbx":
@@ -44,9 +53,18 @@ class Exec(Workload):
         entering = replace(peer, prefix=[runsbx, "exec", name, "--"])
         run([runsbx, "run", name, "--detach", "--idle-timeout", "1m"], folder)
         try:
-            return entering.time(self.command, folder, self.expected)
+            fresh = super().sample(peer, folder)
+            entered = super().sample(entering, folder)
         finally:
             run([runsbx, "delete", name, "--force"], folder)
+        self.pairs.append((fresh, entered))
+        return entered
+
+    def remark(self) -> str:
+        if not self.pairs:
+            return ""
+        fresh, entered = (median(times) * 1000 for times in zip(*self.pairs))
+        return f"runsbx, side by side: exec of true {entered:.1f} ms, a fresh start {fresh:.1f} ms"
 
 
 def enter(inputs: Inputs) -> Workload:
