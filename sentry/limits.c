@@ -4,6 +4,7 @@
 #include "fs/proc/proc.h"
 #include "fs/quota.h"
 #include "platform/procfs.h"
+#include "sentry/idle.h"
 #include "sentry/sandbox.h"
 #include "sentry/usage.h"
 
@@ -16,12 +17,20 @@
 #define MIN_PERIOD_NS (2 * NS_PER_MS)
 #define MAX_PERIOD_NS (2 * NS_PER_SEC)
 
+/* For a guest that runs only between the host's clock ticks. */
+#define DORMANT_PERIOD_NS (60 * NS_PER_SEC)
+
 /* Sampling takes one part in this many of the sentry's time, at most. */
 #define PERIOD_PER_COST 4
 
 static struct limits limits;
 static cpu_set_t cpus;
 static uint64_t peak_memory;
+
+/* What the last sample found: the time until a limit could be reached, and that all guests slept.
+ */
+static int64_t last_left = INT64_MAX;
+static bool dormant;
 
 /* Closed for each sample, so that guests cannot blind it by using up the sentry's descriptors. */
 static int spare_fd = -1;
@@ -80,6 +89,8 @@ static void sample(struct timer *timer)
 {
 	int64_t start = monotonic_ns();
 
+	dormant = false;
+	idle_end();
 	close_fd(&spare_fd);
 	proc_collect_writes();
 	overlay_reclaim();
@@ -87,10 +98,15 @@ static void sample(struct timer *timer)
 	uint64_t memory = memory_used(limits.memory_bytes ? limits.memory_bytes : UINT64_MAX);
 	peak_memory = MAX(peak_memory, memory);
 
-	int64_t left = time_to_first_limit(memory);
+	int64_t left = last_left = time_to_first_limit(memory);
 	spare_fd = fcntl(procfs_fd(), F_DUPFD_CLOEXEC, 0);
 	/* While no guest can run, nothing is used, and the sentry has no cause to wake. */
-	if (task_total() > 0 && !trap_is_paused())
+	if (task_total() == 0 || trap_is_paused())
+		return;
+	dormant = idle_begin(limits_sample);
+	if (dormant)
+		timer_start(timer, start + DORMANT_PERIOD_NS);
+	else
 		schedule(timer, left, monotonic_ns() - start);
 }
 
@@ -104,8 +120,11 @@ void limits_sample(void)
 
 void limits_watch(void)
 {
-	if (!timer_pending(&sampler))
-		schedule(&sampler, time_to_first_limit(quota_used()), 0);
+	if (timer_pending(&sampler) && !dormant)
+		return;
+	dormant = false;
+	idle_end();
+	schedule(&sampler, MIN(time_to_first_limit(quota_used()), last_left), 0);
 }
 
 /* The sentry is about to take `bytes` more for files than there seems to be room for. */
@@ -168,6 +187,7 @@ enum limit_kind limits_final_check(void)
 
 void limits_check_tasks(void)
 {
+	limits_watch();
 	if (limits.pids && task_count_reaches(limits.pids))
 		reach(LIMIT_PIDS);
 }

@@ -2,7 +2,7 @@
  * Limits on the whole sandbox, kept without cgroups. Reaching one ends the sandbox.
  *
  * Memory, file space and CPU time are sampled. The next sample comes when the guests could, at
- * their fastest, have used up what is left.
+ * their fastest, have used up what is left. If they are all asleep, it comes when one wakes.
  */
 #pragma once
 
@@ -17,7 +17,7 @@ void limits_start(const struct limits *given);
 /* Takes a sample now. Sampling stops while there is no task, or the sandbox is paused. */
 void limits_sample(void);
 
-/* Starts it again, for a new command. */
+/* Starts it again, for a new process. */
 void limits_watch(void);
 
 /* A limit that was passed since the last sample, for when the command has ended by itself. */

@@ -124,13 +124,18 @@ void usage_track_cpu(void)
 	trap_before_reaping(note_ending);
 }
 
-int64_t usage_cpu_ns(void)
+int64_t usage_live_cpu_ns(void)
 {
-	int64_t sum = ended_cpu_ns + cpu_ns(0);
+	int64_t sum = 0;
 
 	list_for_each(process, process_list(), struct process, sibling) {
 		if (live_thread(process))
 			sum += cpu_ns(process->pid);
 	}
 	return sum;
+}
+
+int64_t usage_cpu_ns(void)
+{
+	return ended_cpu_ns + cpu_ns(0) + usage_live_cpu_ns();
 }

@@ -14,3 +14,6 @@ void usage_track_cpu(void);
 
 /* Of every guest so far, and of the sentry, which works for them. Needs usage_track_cpu(). */
 int64_t usage_cpu_ns(void);
+
+/* That of the guests that are alive, which needs no tracking. */
+int64_t usage_live_cpu_ns(void);

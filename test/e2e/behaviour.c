@@ -1,4 +1,4 @@
-/* Makes a test of each case of test/guest in each mode that suits it. */
+/* Makes a test of each case of test/guest, which runs it in each mode that suits it. */
 #include "test/e2e/harness.h"
 
 #include <fcntl.h>
@@ -6,21 +6,63 @@
 
 #define EXIT_SKIPPED 77
 
+static bool suits(const struct mode *mode, const char *marks)
+{
+	if (strstr(marks, "sandbox-only") && !mode->sandboxed)
+		return false;
+	if (strstr(marks, "unprivileged") && mode_is_root(mode))
+		return false;
+	/* A caller who is not root still gets the test, and so learns that it was skipped. */
+	return !(strstr(marks, "needs-root") && mode->user == USER_NOBODY);
+}
+
+static const char *prepare_tree(enum user user)
+{
+	const char *folder = scratch_folder(user);
+
+	assert_output(RUN(.argv = WORDS(guest_program("guest"), "--prepare"), .folder = folder,
+			  .user = user),
+		      "");
+	return folder;
+}
+
+/* One test for all modes, since starting a test costs more than most cases do. */
 TEST_BODY(run_case)
 {
-	const struct mode *mode = current_mode();
-	const char *guest = guest_program("guest"), *folder = scratch_folder(mode->user);
+	const char *marks = strchrnul(criterion_current_test->name, '.'),
+		   *skipped = "no mode suits";
+	/* Sandboxed runs leave a tree as it was, so they share one. */
+	const char *images[] = { [USER_CALLER] = NULL, [USER_NOBODY] = NULL };
+	bool ran = false;
 
-	assert_output(RUN(.argv = WORDS(guest, "--prepare"), .folder = folder, .user = mode->user),
-		      "");
+	for (const struct mode *mode = modes(); mode->name; mode++) {
+		if (!suits(mode, marks))
+			continue;
+		if (mode->sandboxed && !images[mode->user])
+			images[mode->user] = prepare_tree(mode->user);
 
-	const struct process *result = run_in_mode(
-		mode, (struct command){ .argv = WORDS(guest, current_id()), .folder = folder });
-	/* Left for the end, the trees of all cases would crowd a small temporary folder. */
-	remove_tree(AT_FDCWD, folder);
-	if (result->status == EXIT_SKIPPED)
-		cr_skip_test("%s", result->out.data);
-	assert_output(result, "");
+		const char *folder =
+			mode->sandboxed ? images[mode->user] : prepare_tree(mode->user);
+		const struct process *result = run_in_mode(
+			mode, (struct command){ .argv = WORDS(guest_program("guest"), current_id()),
+						.folder = folder });
+
+		/* Left for the end, the trees of all cases would crowd a small temporary folder. */
+		if (!mode->sandboxed)
+			remove_tree(AT_FDCWD, folder);
+		if (result->status == EXIT_SKIPPED)
+			skipped = result->out.data;
+		else
+			cr_assert(result->status == 0 && !result->out.length && !result->err.length,
+				  "in mode %s: %s", mode->name, process_describe(result));
+		ran |= result->status != EXIT_SKIPPED;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(images); i++) {
+		if (images[i])
+			remove_tree(AT_FDCWD, images[i]);
+	}
+	if (!ran)
+		cr_skip_test("%s", skipped);
 }
 
 /* A line a case: its id, then its marks. */
@@ -47,16 +89,6 @@ static char *list_cases(void)
 	return list.data;
 }
 
-static bool suits(const struct mode *mode, const char *marks)
-{
-	if (strstr(marks, "sandbox-only") && !mode->sandboxed)
-		return false;
-	if (strstr(marks, "unprivileged") && mode_is_root(mode))
-		return false;
-	/* A caller who is not root still gets the test, and so learns that it was skipped. */
-	return !(strstr(marks, "needs-root") && mode->user == USER_NOBODY);
-}
-
 void add_behaviour_tests(struct criterion_test_set *set)
 {
 	char *rest = list_cases();
@@ -64,9 +96,6 @@ void add_behaviour_tests(struct criterion_test_set *set)
 	for (char *line; (line = strsep(&rest, "\n")) && *line;) {
 		const char *id = strsep(&line, " ");
 
-		for (const struct mode *mode = modes(); mode->name; mode++) {
-			if (suits(mode, line ? line : ""))
-				add_test(set, id, mode->name, run_case);
-		}
+		add_test(set, id, line, run_case);
 	}
 }

@@ -104,14 +104,15 @@ struct mode {
 	enum user user;
 };
 
-/* The modes open to the caller, plain Linux first. A NULL name ends them. */
+/* The modes open to the caller, or those in $MODES, plain Linux first. A NULL name ends them. */
 const struct mode *modes(void);
 bool mode_is_root(const struct mode *mode);
 /* Runs `command` in its folder, which a sandboxed mode must leave unchanged. */
 struct process *run_in_mode(const struct mode *mode, struct command command);
 
 /*
- * Tests that are only known at run time. add_test() registers ID.MODE, where ID is SUITE/NAME.
+ * Tests that are only known at run time. add_test() registers ID or ID.SUFFIX, where ID is
+ * SUITE/NAME, and SUFFIX may name a mode.
  * `body` is defined by TEST_BODY, and learns from current_id() and current_mode() which one it is.
  * Unlike Criterion's parameterised tests, each of these has a name that --filter can pick.
  */
@@ -124,7 +125,8 @@ struct process *run_in_mode(const struct mode *mode, struct command command);
 	static void name##_steps(void)
 
 void run_as_test(void (*steps)(void));
-void add_test(struct criterion_test_set *set, const char *id, const char *mode, void (*body)(void));
+void add_test(struct criterion_test_set *set, const char *id, const char *suffix,
+	      void (*body)(void));
 const char *current_id(void);
 const struct mode *current_mode(void);
 

@@ -14,19 +14,20 @@ void run_as_test(void (*steps)(void))
 	criterion_internal_test_teardown();
 }
 
-void add_test(struct criterion_test_set *set, const char *id, const char *mode, void (*body)(void))
+void add_test(struct criterion_test_set *set, const char *id, const char *suffix,
+	      void (*body)(void))
 {
 	struct criterion_test_extra_data *data = xcalloc(1, sizeof(*data));
 	const char *slash = strchr(id, '/');
 
 	if (!slash)
 		fatal("the test name %s lacks a suite", id);
-	data->identifier_ = xasprintf("%s.%s", id, mode);
+	data->identifier_ = suffix ? xasprintf("%s.%s", id, suffix) : id;
 	data->file_ = __FILE__;
 
 	struct criterion_test test = {
 		.category = xasprintf("%.*s", (int)(slash - id), id),
-		.name = xasprintf("%s.%s", slash + 1, mode),
+		.name = strchr(data->identifier_, '/') + 1,
 		.test = body,
 		.data = data,
 	};

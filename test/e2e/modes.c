@@ -12,6 +12,13 @@ static const struct mode platforms[] = {
 	{ .name = "ptrace", .sandboxed = true, .flags = ptrace_flags },
 };
 
+static bool is_wanted(const struct mode *mode)
+{
+	const char *names = getenv("MODES");
+
+	return !names || strstr(xasprintf(",%s,", names), xasprintf(",%s,", mode->name));
+}
+
 const struct mode *modes(void)
 {
 	static struct mode all[2 * ARRAY_SIZE(platforms) + 1];
@@ -20,14 +27,14 @@ const struct mode *modes(void)
 	if (all[0].name)
 		return all;
 	for (size_t i = 0; i < ARRAY_SIZE(platforms); i++) {
-		*next++ = platforms[i];
-		if (geteuid() != 0)
-			continue;
+		*next = platforms[i];
+		next += is_wanted(next);
 		*next = platforms[i];
 		next->name = xasprintf("%s-nobody", platforms[i].name);
 		next->user = USER_NOBODY;
-		next++;
+		next += geteuid() == 0 && is_wanted(next);
 	}
+	next->name = NULL;
 	return all;
 }
 

@@ -32,11 +32,11 @@ TEST_BODY(run_script_in_container)
 static void add_script(struct criterion_test_set *set, const char *name)
 {
 	const char *id = xasprintf("programs/%.*s", (int)strcspn(name, "."), name);
-	/* The build that is under test has already shown this one to work on plain Linux. */
-	bool sandbox_only = streq(name, "self_build.sh");
+	/* It takes long, and the build under test has already shown it to work on plain Linux. */
+	bool once = streq(name, "self_build.sh");
 
 	for (const struct mode *mode = modes(); mode->name; mode++) {
-		if (mode->sandboxed || !sandbox_only)
+		if (!once || streq(mode->name, geteuid() == 0 ? "sandbox-nobody" : "sandbox"))
 			add_test(set, id, mode->name, run_script);
 	}
 	add_test(set, id, "container", run_script_in_container);
