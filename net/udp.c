@@ -15,6 +15,9 @@ int udp_connect(struct socket *socket, const struct address *address)
 
 	if (err == 0)
 		port_connect(socket, &flow);
+	/* glibc's resolver gives up here, before it has said what it is looking for. */
+	if (err == -ENETUNREACH && flow.to.port == DNS_PORT)
+		egress_note_denial(&(struct destination){ .has_ip = true, .at = flow.to });
 	return err;
 }
 

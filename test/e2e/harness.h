@@ -131,6 +131,7 @@ const char *current_id(void);
 const struct mode *current_mode(void);
 
 void add_behaviour_tests(struct criterion_test_set *set);
+void add_egress_tests(struct criterion_test_set *set);
 void add_model_tests(struct criterion_test_set *set);
 void add_program_tests(struct criterion_test_set *set);
 

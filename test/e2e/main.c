@@ -69,6 +69,7 @@ int main(int argc, char **argv)
 
 	umask(022);
 	add_behaviour_tests(set);
+	add_egress_tests(set);
 	add_model_tests(set);
 	add_program_tests(set);
 	if (criterion_handle_args(argc, argv, true)) {

@@ -8,6 +8,7 @@ reason on standard error if this machine cannot run it. Its folder says how it i
                     caller that is root and for one that is not
     jobs/terminal/  outside, playing the person at a terminal; its arguments are the words that
                     put a command in the sandbox
+    jobs/egress/    outside too, with the same arguments, playing the servers
 
 A line `artifact NAME BASE64` carries a file out, to be compared by digest and saved by --keep.
 """
@@ -44,7 +45,7 @@ def sandbox_command(job: Path) -> list[str]:
     match job.parent.name:
         case "root":
             return [str(RUNSBX), "--user", "root", "--", str(KIT / job)]
-        case "terminal":
+        case "terminal" | "egress":
             return [str(KIT / job), str(RUNSBX), "--"]
     return [str(RUNSBX), "--", str(KIT / job)]
 

@@ -4,6 +4,7 @@
 #include <sys/random.h>
 #include <sys/wait.h>
 
+#include "net/dns.h"
 #include "net/trunk.h"
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/run.h"
@@ -260,6 +261,16 @@ void egress_mention_denial(const struct run *run)
 	    destination_parse(run->outcome.command.first_denied, &to) < 0 ||
 	    net_build_policy(&run->options->net, &policy, &line) < 0)
 		return;
+	/* Programs that look up a name in passing do well without it. */
+	if (!net_grants_egress(&run->options->net) && (!to.at.port || to.at.port == DNS_PORT)) {
+		if (outcome_exit_status(&run->outcome) == 0)
+			return;
+		buf_printf(&line,
+			   "denied a name look-up (the network is closed; add --allow-net %s)",
+			   to.name[0] ? to.name : "HOST");
+		complain(line.data);
+		return;
+	}
 	policy_pin(&policy, &to);
 
 	struct decision decision = policy_decide(&policy, &to, false);
