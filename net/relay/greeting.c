@@ -6,7 +6,6 @@
 #define RECORD_HANDSHAKE 22
 #define RECORD_TYPES_FIRST 20
 #define RECORD_TYPES_LAST 24
-#define TLS_MAJOR 3
 #define CLIENT_HELLO 1
 #define VERSION_AND_RANDOM_SIZE 34
 #define EXTENSION_SERVER_NAME 0
@@ -67,32 +66,39 @@ static bool admits_hello(struct greeting *greeting, struct reader hello)
 	return !extensions.failed && reader_finish(&hello) == 0;
 }
 
-/* The hello may be cut into any number of records. */
+static bool is_record_type(uint8_t byte)
+{
+	return byte >= RECORD_TYPES_FIRST && byte <= RECORD_TYPES_LAST;
+}
+
+/*
+ * Finds the hello as the most lenient server would: in any number of records, of any version, among
+ * records of other types. What no server would take for one is some other protocol.
+ */
 static enum greeting_state read_records(struct greeting *greeting)
 {
 	const struct buf *seen = &greeting->seen;
 
-	if (seen->length > 1 && seen->data[1] != TLS_MAJOR)
-		return seen->data[0] == RECORD_HANDSHAKE ? GREETING_REFUSED : GREETING_OTHER;
 	for (;;) {
 		struct reader rest =
 			reader_of(seen->data + greeting->scanned, seen->length - greeting->scanned);
 		const size_t type = read_number(&rest, 1);
 
+		if (!rest.failed && !is_record_type(type))
+			return GREETING_OTHER;
 		reader_bytes(&rest, 2);
 
 		const struct reader record = read_vector(&rest, 2);
 		if (record.failed)
 			return GREETING_TLS;
-		/* Servers skip some records, such as warnings, on their way to the hello. */
-		if (type != RECORD_HANDSHAKE || record.left == 0)
-			return GREETING_REFUSED;
 		greeting->scanned = seen->length - rest.left;
+		if (type != RECORD_HANDSHAKE || record.left == 0)
+			continue;
 		buf_append(&greeting->hello, record.next, record.left);
 
 		struct reader message = reader_of(greeting->hello.data, greeting->hello.length);
 		if (read_number(&message, 1) != CLIENT_HELLO)
-			return GREETING_REFUSED;
+			return GREETING_OTHER;
 
 		const struct reader hello = read_vector(&message, 3);
 		if (!hello.failed)
@@ -195,7 +201,7 @@ static enum greeting_state begin(struct greeting *greeting, struct reader *input
 		reader_bytes(input, 1);
 		return GREETING_AWAITED;
 	}
-	if (first >= RECORD_TYPES_FIRST && first <= RECORD_TYPES_LAST)
+	if (is_record_type(first))
 		return GREETING_TLS;
 	return is_token_byte(first) ? GREETING_FIRST_LINE : GREETING_OTHER;
 }

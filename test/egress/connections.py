@@ -8,6 +8,7 @@ import random
 import resource
 import signal
 import socket
+import subprocess
 from pathlib import Path
 
 from kit import (PATIENCE, echo, finish, guest, python, read_all, reset, run, runsbx, same, serve,
@@ -306,5 +307,9 @@ def test_named_sandbox() -> None:
         try:
             same(run("runsbx", "exec", "one", "--report", "report", *client), "b'hello'\nEACCES\n")
             same(json.loads(Path("report").read_text())["denied"], 1)
+            # It has the same rules, and leaves the published port to its parent.
+            run("runsbx", "fork", "one", "two", "--detach")
+            same(run("runsbx", "exec", "two", *client), "b'hello'\nEACCES\n")
         finally:
-            run("runsbx", "delete", "--force", "one")
+            for name in "one", "two":
+                subprocess.run(["runsbx", "delete", "--force", name])

@@ -78,8 +78,21 @@ static void save_frames(void)
 	save("framing", stream.data, stream.length);
 }
 
+#define SAVE_BYTES(target, text) save(target, text, sizeof(text) - 1)
+
+static void save_greetings(void)
+{
+	SAVE_BYTES("dns", "id\1\0\0\1\0\0\0\0\0\0\1a\4test\0\0\1\0\1");
+	SAVE_BYTES("greeting", "\7\x16\3\1\0\x3e\1\0\0\x3a\3\3thirty-two bytes of random data."
+			       "\0\0\2\x13\1\1\0\0\x0f\0\0\0\x0b\0\x09\0\0\6a.test");
+	SAVE_BYTES("greeting", "\7POST http://a.test/ HTTP/1.1\r\nHost: a.test\r\n"
+			       "Transfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n"
+			       "GET / HTTP/1.1\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n");
+}
+
 int main(void)
 {
+	save_greetings();
 	save_elf(ET_EXEC, 0x400000);
 	save_elf(ET_DYN, 0);
 	save_text("shebang", "#! /bin/sh -e \n");
