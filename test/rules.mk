@@ -14,9 +14,9 @@ $(BUILD)/obj/plain/%.o: %.c
 
 UNIT := $(TEST_BUILD)/unit
 $(UNIT): $(call objects,$(wildcard test/unit/*.[cS]) $(filter-out %/main.c,$(RUNSBX_SOURCES)) \
-		$(SITES_SOURCES)) $(LIBRARY)
+		$(SITES_SOURCES)) $(RELAY_LIBRARY) $(LIBRARY)
 	@mkdir -p $(@D)
-	$(CC) $(SANITIZER) $(ALL_LDFLAGS) -o $@ $^ $(CRITERION_LIBS) $(SITES_LIBS) -pthread
+	$(CC) $(SANITIZER) $(ALL_LDFLAGS) -o $@ $^ $(CRITERION_LIBS) $(SITES_LIBS) $(RELAY_LIBS) -pthread
 
 E2E := $(TEST_BUILD)/e2e
 $(E2E): $(call plain_objects,$(wildcard test/e2e/*.c)) $(TEST_SUPPORT)

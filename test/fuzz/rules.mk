@@ -10,6 +10,8 @@ $(FUZZ_TARGETS:%=$(BUILD)/fuzzer-%): $(BUILD)/fuzzer-%: $(BUILD)/obj/test/fuzz/%
 
 $(BUILD)/fuzzer-sites: $(call objects,$(SITES_SOURCES))
 $(BUILD)/fuzzer-sites: FUZZ_LIBS = $(SITES_LIBS)
+$(BUILD)/fuzzer-greeting: $(call objects,net/relay/greeting.c net/relay/http.c)
+$(BUILD)/fuzzer-greeting: FUZZ_LIBS = $(LIBRARY) -lhttp_parser
 
 $(BUILD)/seeds: $(call objects,test/fuzz/seeds.c) $(LIBRARY)
 	$(CC) $(SANITIZER) $(ALL_LDFLAGS) -o $@ $^

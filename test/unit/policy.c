@@ -121,13 +121,27 @@ Test(policy, private_addresses_need_a_rule_that_names_them)
 Test(policy, nothing_opens_a_metadata_address)
 {
 	static const char *const addresses[] = {
-		"169.254.169.254", "169.254.0.1",     "::ffff:169.254.169.254",
-		"::a9fe:a9fe",     "::ffff:0:a9fe:a9fe", "64:ff9b::a9fe:a9fe",
-		"64:ff9b:1::a9fe:a9fe", "2002:a9fe:a9fe::", "2001::5601:5601",
-		"fe80::1",         "febf::1",         "fd00:ec2::254",
-		"fd20:ce::254",    "100.100.100.200", "168.63.129.16",
-		"192.0.0.192",     "0.0.0.0",         "::",
-		"224.0.0.1",       "ff02::1",         "255.255.255.255",
+		"169.254.169.254",
+		"169.254.0.1",
+		"::ffff:169.254.169.254",
+		"::a9fe:a9fe",
+		"::ffff:0:a9fe:a9fe",
+		"64:ff9b::a9fe:a9fe",
+		"64:ff9b:1::a9fe:a9fe",
+		"2002:a9fe:a9fe::",
+		"2001::5601:5601",
+		"fe80::1",
+		"febf::1",
+		"fd00:ec2::254",
+		"fd20:ce::254",
+		"100.100.100.200",
+		"168.63.129.16",
+		"192.0.0.192",
+		"0.0.0.0",
+		"::",
+		"224.0.0.1",
+		"ff02::1",
+		"255.255.255.255",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(addresses); i++) {
@@ -135,15 +149,17 @@ Test(policy, nothing_opens_a_metadata_address)
 		autofree char *rules = xasprintf("all ask +%s +a.test a.test=%s", ip, ip);
 
 		cr_expect_eq(decide(rules, ip, NULL, false, true), GROUND_FORBIDDEN, "%s", ip);
-		cr_expect_eq(decide(rules, "a.test:80", NULL, true, true), GROUND_FORBIDDEN, "%s", ip);
+		cr_expect_eq(decide(rules, "a.test:80", NULL, true, true), GROUND_FORBIDDEN, "%s",
+			     ip);
 	}
 }
 
 Test(policy, a_denial_holds_in_every_spelling)
 {
 	static const char *const spellings[] = {
-		"192.0.2.1:80",  "3221225985:80",         "0xc0.0.2.1:80",        "0300.0.513",
-		"2002:c000:201::", "[::ffff:192.0.2.1]:80", "[::FFFF:c000:201]:80", "64:ff9b::192.0.2.1",
+		"192.0.2.1:80",         "3221225985:80",      "0xc0.0.2.1:80",
+		"0300.0.513",           "2002:c000:201::",    "[::ffff:192.0.2.1]:80",
+		"[::FFFF:c000:201]:80", "64:ff9b::192.0.2.1",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(spellings); i++) {
@@ -156,12 +172,36 @@ Test(policy, a_denial_holds_in_every_spelling)
 Test(policy, malformed_patterns)
 {
 	static const char *const texts[] = {
-		"",           ":80",        "a.test:",       "a.test:0",    "a.test:65536",
-		"a.test:x",   "a..test",    ".a.test",       "*a.test",     "a.*.test",
-		"*.",         "*.*",        "https://a.test", "a.test/path", "a test",
-		"10.0.0.0/33", "10.0.0.0/", "::/129",        "10.0.0",      "010.0.0.1",
-		"0x7f.1",     "2130706433", "[::1",          "[a.test]",    "[]",
-		"[",          "fe80::1%lo", "b\xc3\xbc.test", "*.10.0.0.1",  "a.test..",
+		"",
+		":80",
+		"a.test:",
+		"a.test:0",
+		"a.test:65536",
+		"a.test:x",
+		"a..test",
+		".a.test",
+		"*a.test",
+		"a.*.test",
+		"*.",
+		"*.*",
+		"https://a.test",
+		"a.test/path",
+		"a test",
+		"10.0.0.0/33",
+		"10.0.0.0/",
+		"::/129",
+		"10.0.0",
+		"010.0.0.1",
+		"0x7f.1",
+		"2130706433",
+		"[::1",
+		"[a.test]",
+		"[]",
+		"[",
+		"fe80::1%lo",
+		"b\xc3\xbc.test",
+		"*.10.0.0.1",
+		"a.test..",
 	};
 	struct pattern pattern;
 
@@ -171,7 +211,8 @@ Test(policy, malformed_patterns)
 
 Test(policy, publications)
 {
-	static const char *const malformed[] = { "0:80", "80:", ":80:80", "a.test:80:80", "1:2/udp" };
+	static const char *const malformed[] = { "0:80", "80:", ":80:80", "a.test:80:80",
+						 "1:2/udp" };
 	struct publication got;
 
 	cr_assert_eq(publication_parse("[::]:8080:80/tcp", &got), 0);
