@@ -458,7 +458,6 @@ const struct flag flags[] = {
 		.expects = "[ADDR:]HOSTPORT:PORT, with TCP ports from 1 to 65535",
 		.set = add_publication,
 		.once = true,
-		.once = true,
 	},
 	{
 		.heading = "Secrets",

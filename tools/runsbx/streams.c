@@ -94,7 +94,7 @@ static int give_pipe(struct streams *streams, int number, const struct source *s
 		theirs.kind = S_ISREG(mode) ? PORT_PROMPT : PORT_SOCKET;
 
 	const struct port ours = { piped->our_end, PORT_PROMPT };
-	piped->relay = input ? relay_between(theirs, ours) : relay_between(ours, theirs);
+	piped->pump = input ? pump_between(theirs, ours) : pump_between(ours, theirs);
 	give(streams, number, piped->guest_end);
 	return 0;
 }
@@ -290,17 +290,17 @@ static void stop(struct streams *streams, int number, int err)
 }
 
 /* Moves one buffer at most. Returns false if there was nothing to read. */
-static bool pump(struct streams *streams, int number)
+static bool move_some(struct streams *streams, int number)
 {
 	struct piped_stream *piped = &streams->piped[number];
-	struct relay *relay = &piped->relay;
+	struct pump *pump = &piped->pump;
 
-	if (relay_is_empty(relay) && piped->left == 0) {
+	if (pump_is_empty(pump) && piped->left == 0) {
 		piped->kept_end = take_fd(&piped->our_end);
 		return true;
 	}
-	if (relay_is_empty(relay)) {
-		ssize_t got = relay_fill(relay, MIN(piped->left, RELAY_CAPACITY));
+	if (pump_is_empty(pump)) {
+		ssize_t got = pump_fill(pump, MIN(piped->left, PUMP_CAPACITY));
 
 		if (got == -EAGAIN)
 			return false;
@@ -310,10 +310,10 @@ static bool pump(struct streams *streams, int number)
 		}
 		piped->left -= (size_t)got;
 		if (number != STDIN_FILENO)
-			relay_charge(relay, &streams->allowance);
+			pump_charge(pump, &streams->allowance);
 	}
 
-	int err = relay_flush(relay);
+	int err = pump_flush(pump);
 	if (err < 0)
 		stop(streams, number, err);
 	return true;
@@ -323,20 +323,20 @@ int64_t streams_watch(const struct streams *streams, struct pollfd slots[STREAMS
 {
 	for (int i = 0; i < STREAMS_SLOTS; i++)
 		slots[i] = (struct pollfd){ .fd = -1 };
-	for (int number = 0; number < STANDARD_STREAMS; number++, slots += RELAY_SLOTS) {
+	for (int number = 0; number < STANDARD_STREAMS; number++, slots += PUMP_SLOTS) {
 		if (streams->piped[number].our_end >= 0)
-			relay_watch(&streams->piped[number].relay, slots);
+			pump_watch(&streams->piped[number].pump, slots);
 	}
 	return streams->terminal ? terminal_watch(streams->terminal, slots) : -1;
 }
 
 void streams_step(struct streams *streams, const struct pollfd slots[STREAMS_SLOTS])
 {
-	for (int number = 0; number < STANDARD_STREAMS; number++, slots += RELAY_SLOTS) {
-		if (slots[RELAY_TO].revents & (POLLHUP | POLLERR))
+	for (int number = 0; number < STANDARD_STREAMS; number++, slots += PUMP_SLOTS) {
+		if (slots[PUMP_TO].revents & (POLLHUP | POLLERR))
 			stop(streams, number, -EPIPE);
-		else if (slots[RELAY_FROM].revents || slots[RELAY_TO].revents)
-			pump(streams, number);
+		else if (slots[PUMP_FROM].revents || slots[PUMP_TO].revents)
+			move_some(streams, number);
 	}
 	if (streams->terminal)
 		terminal_step(streams->terminal, slots);
@@ -383,8 +383,8 @@ bool streams_drain(struct streams *streams)
 		const struct piped_stream *piped = &streams->piped[number];
 
 		/* With no writer left alive, an empty pipe is at its end. */
-		while (piped->our_end >= 0 && relay_is_empty(&piped->relay)) {
-			if (!pump(streams, number))
+		while (piped->our_end >= 0 && pump_is_empty(&piped->pump)) {
+			if (!move_some(streams, number))
 				stop(streams, number, 0);
 		}
 		remains |= piped->our_end >= 0;
@@ -425,6 +425,6 @@ void streams_close(struct streams *streams)
 		close_fd(&streams->piped[number].our_end);
 		close_fd(&streams->piped[number].guest_end);
 		close_fd(&streams->piped[number].kept_end);
-		relay_free(&streams->piped[number].relay);
+		pump_free(&streams->piped[number].pump);
 	}
 }

@@ -7,12 +7,12 @@
 #include "tools/runsbx/options.h"
 #include "tools/runsbx/terminal.h"
 
-#define STREAMS_SLOTS (STANDARD_STREAMS * RELAY_SLOTS + TERMINAL_SLOTS)
+#define STREAMS_SLOTS (STANDARD_STREAMS * PUMP_SLOTS + TERMINAL_SLOTS)
 
 /* A standard stream that goes through a pipe. */
 struct piped_stream {
-	struct relay relay;
-	int our_end; /* -1 unless the relay is running */
+	struct pump pump;
+	int our_end; /* -1 unless the pump is running */
 	int guest_end;
 	/* How much more to take from the pipe: all, or what it held when an entered command ended.
 	 */
@@ -35,7 +35,7 @@ struct streams {
 
 	struct terminal *terminal; /* NULL for none */
 	struct piped_stream piped[STANDARD_STREAMS];
-	/* For output and error together. If `counted`, neither goes past the relays. */
+	/* For output and error together. If `counted`, neither goes past the pumps. */
 	struct allowance allowance;
 	bool counted;
 	/* The sandbox outlasts the command, so other guests may keep its descriptors. */

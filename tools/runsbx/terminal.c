@@ -19,7 +19,7 @@ enum keyboard_state {
 
 struct terminal {
 	struct pty pty;
-	struct relay keys, output;
+	struct pump keys, output;
 	struct allowance *allowance;
 	int fd;         /* the caller's terminal, for its modes and size */
 	int own_screen; /* opened here if no stream can be written, else -1 */
@@ -89,8 +89,8 @@ int terminal_open(const struct terminal_use *use, struct terminal **opened)
 	struct terminal *terminal = xcalloc(1, sizeof(*terminal));
 
 	terminal->pty = pty;
-	terminal->keys = relay_between(keyboard, master);
-	terminal->output = relay_between(master, screen);
+	terminal->keys = pump_between(keyboard, master);
+	terminal->output = pump_between(master, screen);
 	terminal->allowance = use->allowance;
 	terminal->fd = fd;
 	terminal->own_screen = take_fd(&own_screen);
@@ -106,8 +106,8 @@ void terminal_close(struct terminal *terminal)
 	terminal_suspend(terminal);
 	pty_close(&terminal->pty);
 	close_fd(&terminal->own_screen);
-	relay_free(&terminal->keys);
-	relay_free(&terminal->output);
+	pump_free(&terminal->keys);
+	pump_free(&terminal->output);
 	buf_free(&terminal->echoed);
 	free(terminal);
 }
@@ -154,19 +154,18 @@ static bool has_input(int fd)
  */
 static void take_typed(struct terminal *terminal, const struct termios *mode, bool by_line)
 {
-	struct relay *keys = &terminal->keys;
+	struct pump *keys = &terminal->keys;
 	struct termios guest;
 
 	if (tcgetattr(terminal->pty.master, &guest) < 0)
 		return;
-	while ((relay_is_empty(keys) || keys->end + LINE_MAX_BYTES < RELAY_CAPACITY) &&
+	while ((pump_is_empty(keys) || keys->end + LINE_MAX_BYTES < PUMP_CAPACITY) &&
 	       has_input(keys->from.fd)) {
-		ssize_t got = relay_fill(keys, LINE_MAX_BYTES);
+		ssize_t got = pump_fill(keys, LINE_MAX_BYTES);
 
 		if (got < 0 || (got == 0 && !by_line))
 			return;
-		if (mode->c_lflag & guest.c_lflag & ECHO &&
-		    terminal->echoed.length < RELAY_CAPACITY)
+		if (mode->c_lflag & guest.c_lflag & ECHO && terminal->echoed.length < PUMP_CAPACITY)
 			buf_append(&terminal->echoed, keys->data + keys->end - got, (size_t)got);
 		if (by_line && (got == 0 || keys->data[keys->end - 1] != '\n'))
 			keys->data[keys->end++] = (char)guest.c_cc[VEOF];
@@ -241,14 +240,14 @@ void terminal_resume(struct terminal *terminal)
 		(void)set_raw(terminal);
 	if (!terminal->draining)
 		update_state(terminal, &mode);
-	(void)relay_flush(&terminal->keys);
+	(void)pump_flush(&terminal->keys);
 }
 
 static int take_raw_keys(struct terminal *terminal)
 {
 	const struct pty *pty = &terminal->pty;
-	struct relay *keys = &terminal->keys;
-	ssize_t got = relay_fill(keys, RELAY_CAPACITY);
+	struct pump *keys = &terminal->keys;
+	ssize_t got = pump_fill(keys, PUMP_CAPACITY);
 
 	if (got <= 0)
 		return got == -EAGAIN ? 0 : -EIO;
@@ -276,19 +275,19 @@ static int relay_keys(struct terminal *terminal, short events)
 		take_typed(terminal, &mode, true);
 	else if (events && terminal->state == KEYBOARD_RAW && polled == KEYBOARD_RAW)
 		err = take_raw_keys(terminal);
-	return err < 0 ? err : relay_flush(&terminal->keys);
+	return err < 0 ? err : pump_flush(&terminal->keys);
 }
 
 /* Skips the pty's echo of what take_typed() took, for as long as the output matches it. */
 static void drop_second_echo(struct terminal *terminal)
 {
-	struct relay *output = &terminal->output;
+	struct pump *output = &terminal->output;
 	struct buf *echoed = &terminal->echoed;
 
 	for (; terminal->echo_seen < echoed->length; output->start++) {
 		char expected = echoed->data[terminal->echo_seen];
 
-		if (relay_is_empty(output))
+		if (pump_is_empty(output))
 			return;
 		if (output->data[output->start] == expected)
 			terminal->echo_seen++;
@@ -302,7 +301,7 @@ static void drop_second_echo(struct terminal *terminal)
 /* The pty has put a CR before each newline, and a terminal that is not raw would add another. */
 static void drop_second_return(struct terminal *terminal)
 {
-	struct relay *output = &terminal->output;
+	struct pump *output = &terminal->output;
 	struct termios mode;
 	size_t kept = output->start;
 
@@ -319,32 +318,32 @@ static void drop_second_return(struct terminal *terminal)
 /* Returns -EAGAIN if the pty has nothing to show. */
 static int relay_output(struct terminal *terminal)
 {
-	if (relay_is_empty(&terminal->output)) {
-		ssize_t got = relay_fill(&terminal->output, RELAY_CAPACITY);
+	if (pump_is_empty(&terminal->output)) {
+		ssize_t got = pump_fill(&terminal->output, PUMP_CAPACITY);
 
 		if (got <= 0)
 			return got == -EAGAIN ? -EAGAIN : -EIO;
 		drop_second_echo(terminal);
 		drop_second_return(terminal);
-		relay_charge(&terminal->output, terminal->allowance);
+		pump_charge(&terminal->output, terminal->allowance);
 	}
-	return relay_flush(&terminal->output);
+	return pump_flush(&terminal->output);
 }
 
 int64_t terminal_watch(const struct terminal *terminal, struct pollfd slots[TERMINAL_SLOTS])
 {
-	struct pollfd *keys = slots, *output = slots + RELAY_SLOTS;
+	struct pollfd *keys = slots, *output = slots + PUMP_SLOTS;
 
 	if (is_hung_up(terminal))
 		return -1;
 	if (terminal->lent)
 		return RECHECK_NS;
-	relay_watch(&terminal->output, output);
+	pump_watch(&terminal->output, output);
 	if (terminal->draining)
 		return -1;
-	relay_watch(&terminal->keys, keys);
+	pump_watch(&terminal->keys, keys);
 	if (terminal->state == KEYBOARD_LEFT)
-		keys[RELAY_FROM].fd = -1;
+		keys[PUMP_FROM].fd = -1;
 	if (terminal->keys.from.fd < 0 || (terminal->exclusive && terminal->state == KEYBOARD_RAW))
 		return -1;
 	return RECHECK_NS;
@@ -352,17 +351,17 @@ int64_t terminal_watch(const struct terminal *terminal, struct pollfd slots[TERM
 
 void terminal_step(struct terminal *terminal, const struct pollfd slots[TERMINAL_SLOTS])
 {
-	const struct pollfd *keys = slots, *output = slots + RELAY_SLOTS;
+	const struct pollfd *keys = slots, *output = slots + PUMP_SLOTS;
 	int err = 0;
 
 	if (is_hung_up(terminal) || terminal->lent)
 		return;
 	/* Keys first: echo must be off by the time that a password prompt shows. */
-	if (output[RELAY_TO].revents & (POLLHUP | POLLERR))
+	if (output[PUMP_TO].revents & (POLLHUP | POLLERR))
 		err = -EIO;
 	else if (!terminal->draining)
-		err = relay_keys(terminal, keys[RELAY_FROM].revents);
-	if (err == 0 && (output[RELAY_FROM].revents || output[RELAY_TO].revents))
+		err = relay_keys(terminal, keys[PUMP_FROM].revents);
+	if (err == 0 && (output[PUMP_FROM].revents || output[PUMP_TO].revents))
 		err = relay_output(terminal);
 	if (err < 0 && err != -EAGAIN)
 		hang_up(terminal);
@@ -371,7 +370,7 @@ void terminal_step(struct terminal *terminal, const struct pollfd slots[TERMINAL
 bool terminal_drain(struct terminal *terminal)
 {
 	terminal->draining = true;
-	while (!is_hung_up(terminal) && relay_is_empty(&terminal->output)) {
+	while (!is_hung_up(terminal) && pump_is_empty(&terminal->output)) {
 		if (relay_output(terminal) < 0)
 			hang_up(terminal);
 	}

@@ -12,9 +12,9 @@
 
 #include "platform/buf.h"
 #include "tools/runsbx/pty.h"
-#include "tools/runsbx/relay.h"
+#include "tools/runsbx/pump.h"
 
-#define TERMINAL_SLOTS (2 * RELAY_SLOTS)
+#define TERMINAL_SLOTS (2 * PUMP_SLOTS)
 
 struct terminal_use {
 	/* Descriptors of the caller's terminal that can be read, and written, or -1. */

@@ -1,4 +1,4 @@
-#include "tools/runsbx/relay.h"
+#include "tools/runsbx/pump.h"
 
 #include <sys/socket.h>
 
@@ -50,62 +50,61 @@ static ssize_t transfer(struct port port, char *data, size_t size, bool writing)
 	return result == -EINTR ? -EAGAIN : result;
 }
 
-struct relay relay_between(struct port from, struct port to)
+struct pump pump_between(struct port from, struct port to)
 {
 	/* Not zeroed, so that a silent command touches none of its pages. */
-	return (struct relay){
+	return (struct pump){
 		.from = from,
 		.to = to,
-		.data = xreallocarray(NULL, RELAY_CAPACITY, 1),
+		.data = xreallocarray(NULL, PUMP_CAPACITY, 1),
 	};
 }
 
-void relay_free(struct relay *relay)
+void pump_free(struct pump *pump)
 {
-	free(take_ptr(&relay->data));
-	relay->start = relay->end = 0;
+	free(take_ptr(&pump->data));
+	pump->start = pump->end = 0;
 }
 
-ssize_t relay_fill(struct relay *relay, size_t most)
+ssize_t pump_fill(struct pump *pump, size_t most)
 {
-	if (relay_is_empty(relay))
-		relay->start = relay->end = 0;
+	if (pump_is_empty(pump))
+		pump->start = pump->end = 0;
 
-	size_t room = MIN(most, RELAY_CAPACITY - relay->end);
-	ssize_t got = room ? transfer(relay->from, relay->data + relay->end, room, false) : -EAGAIN;
+	size_t room = MIN(most, PUMP_CAPACITY - pump->end);
+	ssize_t got = room ? transfer(pump->from, pump->data + pump->end, room, false) : -EAGAIN;
 
 	if (got > 0)
-		relay->end += (size_t)got;
+		pump->end += (size_t)got;
 	return got;
 }
 
-void relay_charge(struct relay *relay, struct allowance *allowance)
+void pump_charge(struct pump *pump, struct allowance *allowance)
 {
-	if (relay->end - relay->start > allowance->left) {
-		relay->end = relay->start + allowance->left;
+	if (pump->end - pump->start > allowance->left) {
+		pump->end = pump->start + allowance->left;
 		allowance->exceeded = true;
 	}
-	allowance->left -= relay->end - relay->start;
+	allowance->left -= pump->end - pump->start;
 }
 
-int relay_flush(struct relay *relay)
+int pump_flush(struct pump *pump)
 {
-	if (relay_is_empty(relay))
+	if (pump_is_empty(pump))
 		return 0;
 
-	ssize_t sent =
-		transfer(relay->to, relay->data + relay->start, relay->end - relay->start, true);
+	ssize_t sent = transfer(pump->to, pump->data + pump->start, pump->end - pump->start, true);
 	if (sent < 0)
 		return sent == -EAGAIN ? 0 : (int)sent;
-	relay->start += (size_t)sent;
-	relay->delivered += (uint64_t)sent;
+	pump->start += (size_t)sent;
+	pump->delivered += (uint64_t)sent;
 	return 0;
 }
 
-void relay_watch(const struct relay *relay, struct pollfd slots[RELAY_SLOTS])
+void pump_watch(const struct pump *pump, struct pollfd slots[PUMP_SLOTS])
 {
-	bool empty = relay_is_empty(relay);
+	bool empty = pump_is_empty(pump);
 
-	slots[RELAY_FROM] = (struct pollfd){ .fd = empty ? relay->from.fd : -1, .events = POLLIN };
-	slots[RELAY_TO] = (struct pollfd){ .fd = relay->to.fd, .events = empty ? 0 : POLLOUT };
+	slots[PUMP_FROM] = (struct pollfd){ .fd = empty ? pump->from.fd : -1, .events = POLLIN };
+	slots[PUMP_TO] = (struct pollfd){ .fd = pump->to.fd, .events = empty ? 0 : POLLOUT };
 }

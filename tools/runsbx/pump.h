@@ -10,7 +10,7 @@
 
 #include "platform/util.h"
 
-#define RELAY_CAPACITY (64u << 10)
+#define PUMP_CAPACITY (64u << 10)
 
 enum port_kind {
 	PORT_PROMPT,   /* a regular file, or a non-blocking descriptor of runsbx's own */
@@ -23,14 +23,14 @@ struct port {
 	enum port_kind kind;
 };
 
-/* How much more some relays may carry between them. */
+/* How much more some pumps may carry between them. */
 struct allowance {
 	uint64_t left;
 	bool exceeded;
 };
 
 /* Owns its buffer, but neither descriptor. */
-struct relay {
+struct pump {
 	struct port from, to;
 	/* What waits to be written is data[start] up to data[end]. */
 	char *data;
@@ -38,29 +38,29 @@ struct relay {
 	uint64_t delivered;
 };
 
-struct relay relay_between(struct port from, struct port to);
-void relay_free(struct relay *relay);
+struct pump pump_between(struct port from, struct port to);
+void pump_free(struct pump *pump);
 
-static inline bool relay_is_empty(const struct relay *relay)
+static inline bool pump_is_empty(const struct pump *pump)
 {
-	return relay->start == relay->end;
+	return pump->start == pump->end;
 }
 
 /* Reads once, adding at most `most` bytes. Returns their count, 0 at the end, or -EAGAIN. */
-ssize_t relay_fill(struct relay *relay, size_t most);
+ssize_t pump_fill(struct pump *pump, size_t most);
 
 /* Counts the bytes that wait, once after each fill, and drops those beyond the allowance. */
-void relay_charge(struct relay *relay, struct allowance *allowance);
+void pump_charge(struct pump *pump, struct allowance *allowance);
 
 /* Writes once. Returns 0, also where bytes remain, unless the destination has failed. */
-int relay_flush(struct relay *relay);
+int pump_flush(struct pump *pump);
 
-/* A relay takes two slots of a poll() array. */
+/* A pump takes two slots of a poll() array. */
 enum {
-	RELAY_FROM,
-	RELAY_TO,
-	RELAY_SLOTS,
+	PUMP_FROM,
+	PUMP_TO,
+	PUMP_SLOTS,
 };
 
 /* Asks for room if bytes wait, else for bytes; and always for the destination's hang-up. */
-void relay_watch(const struct relay *relay, struct pollfd slots[RELAY_SLOTS]);
+void pump_watch(const struct pump *pump, struct pollfd slots[PUMP_SLOTS]);
