@@ -2,8 +2,6 @@
 
 #include "platform/buf.h"
 
-#include <arpa/nameser.h>
-
 #define FLAG_RESPONSE 0x8000
 #define OPCODE_MASK 0x7800
 #define FLAG_RECURSION_DESIRED 0x0100

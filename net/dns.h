@@ -3,6 +3,8 @@
 
 #include "net/pattern.h"
 
+#include <arpa/nameser.h>
+
 #define DNS_PORT 53
 #define DNS_MAX_QUESTION 272
 #define DNS_MAX_ANSWER (DNS_MAX_QUESTION + 28)

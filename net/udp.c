@@ -3,8 +3,6 @@
 #include "net/egress.h"
 #include "net/name.h"
 
-#include <arpa/nameser.h>
-
 #define MAX_PAYLOAD_V4 65507
 #define MAX_PAYLOAD_V6 65527
 

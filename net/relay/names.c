@@ -6,8 +6,6 @@
 #include "net/relay/resolver.h"
 #include "platform/hash.h"
 
-#include <arpa/nameser.h>
-
 /* They follow the sandbox's own address. Past this many, the oldest is given to a new name. */
 #define MAX_STAND_INS 65000
 #define MAX_WAITING 4096

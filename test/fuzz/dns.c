@@ -1,8 +1,6 @@
 #include "net/dns.h"
 #include "test/fuzz/fuzz.h"
 
-#include <arpa/nameser.h>
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const struct in6_addr ips[] = { ip_own(), in6addr_loopback };

@@ -216,13 +216,15 @@ Test(control, a_signal_must_exist)
 Test(control, a_report_must_tell_of_an_end)
 {
 	const int not_ends[] = { W_STOPCODE(SIGSTOP), W_EXITCODE(0, 100), 0xffff, -1 };
-	struct command_report report = { W_EXITCODE(7, 0), LIMIT_DISK, 1, 2, 3, 4, 5 }, got;
+	struct command_report report = { W_EXITCODE(7, 0), LIMIT_DISK, 1, 2, 3, 4, 5, "a.test" },
+			      got;
 
 	control_encode_report(&payload, &report);
 	cr_assert_eq(control_decode_report(&payload, &got), 0);
 	cr_expect(WEXITSTATUS(got.wait_status) == 7 && got.limit == LIMIT_DISK);
 	cr_expect(got.cpu_ms == 1 && got.peak_memory_bytes == 2);
-	cr_expect(got.overlay_bytes == 3 && got.denied == 4 && got.served_calls == 5);
+	cr_expect(got.overlay_bytes == 3 && got.denied == 4 && streq(got.first_denied, "a.test") &&
+		  got.served_calls == 5);
 	for (size_t i = 0; i < ARRAY_SIZE(not_ends); i++) {
 		report.wait_status = not_ends[i];
 		buf_truncate(&payload, 0);

@@ -1,5 +1,4 @@
 #include <arpa/inet.h>
-#include <arpa/nameser.h>
 #include <criterion/criterion.h>
 
 #include "net/address.h"
