@@ -38,6 +38,8 @@ struct change_base {
 	struct timespec mtime, ctime;
 	/* When that was. Whatever the sandbox saw below a folder, it saw later. */
 	struct timespec seen;
+	/* A folder that was removed or moved, and may hold what the sandbox was not shown. */
+	bool veiled;
 };
 
 struct change {
@@ -56,6 +58,8 @@ struct change {
 	struct timespec mtime;
 	/* A folder that is as in the image, and is here only since it leads to a change. */
 	bool passage;
+	/* From a sentry: a later change may be a CHANGE_LINK to this one. */
+	bool has_links;
 	/* To be taken apart by change_next_xattr(). */
 	struct reader xattrs;
 };

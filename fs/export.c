@@ -228,6 +228,10 @@ static int visit_any(struct export *export, const char *name)
 	const struct level *level = export->level;
 	struct node *dir = level->dir;
 	autonode struct node *node = NULL;
+
+	if (!export->whole_tree && layer_is_mount_point(dir, name))
+		return 1;
+
 	int err = export->whole_tree ? node_lookup(dir, &export->actor, name, &node)
 				     : dir->ops->lookup(dir, &export->actor, name, &node);
 
@@ -385,6 +389,7 @@ static int send_node(struct export *export, struct node *node, struct record *re
 	change->gid = node->attr.gid;
 	change->rdev = node->attr.rdev;
 	change->mtime = node->attr.mtime;
+	change->has_links = node->attr.nlink > 1;
 	if (!first) {
 		remember_first_name(export, node);
 		err = pack_xattrs(export, node, &xattrs);

@@ -28,6 +28,9 @@ struct layer_name layer_inspect_root(struct node *root);
 /* Adds those names of a merged folder that may hold a change, each with its NUL. */
 void layer_list(struct node *dir, struct buf *names);
 
+/* Whether the name is there only for the sake of a mount on it. */
+bool layer_is_mount_point(struct node *dir, const char *name);
+
 /* For a name in a merged folder, beneath any mount. Returns false if it holds no change. */
 bool layer_inspect(struct node *dir, const char *name, struct layer_name *out);
 
@@ -51,3 +54,10 @@ void layer_make_opaque(struct node *dir);
 
 /* Has a name keep the base that it had in the sandbox that changed it. */
 void layer_set_base(struct node *dir, const char *name, const struct change_base *base);
+
+/*
+ * Takes the host's present file at `path`, which is valid and not empty, as that name's base. It is
+ * `whole` unless only part of what is below was applied. Give parents first, and end with
+ * overlay_expire().
+ */
+void layer_rebase(struct node *root, const char *path, bool whole);

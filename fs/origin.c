@@ -68,6 +68,11 @@ bool origin_hides(struct origin *dir, const char *name)
 	return veil_descend(dir->veil, name, NULL) < 0;
 }
 
+bool origin_may_hide(const struct origin *dir)
+{
+	return !veil_covers(NULL, dir->veil);
+}
+
 static void close_folder(struct origin *dir)
 {
 	open_count -= list_linked(&dir->open_link);

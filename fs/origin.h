@@ -26,6 +26,9 @@ void origin_close_folders(void);
 
 bool origin_hides(struct origin *dir, const char *name);
 
+/* Whether a rule could hide anything below the folder. */
+bool origin_may_hide(const struct origin *dir);
+
 /*
  * Finds `name` in `dir`, which is never "." or ".." and holds no slash. Sets *out to NULL for what
  * is on a kernel's pseudo file system, which must appear empty.

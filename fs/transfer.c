@@ -55,6 +55,7 @@ static void put_change(struct buf *out, const struct change *change)
 	put_time(out, change->base.mtime);
 	put_time(out, change->base.ctime);
 	put_time(out, change->base.seen);
+	buf_put_u32(out, change->base.veiled);
 	buf_put_u32(out, change->mode);
 	buf_put_u32(out, change->uid);
 	buf_put_u32(out, change->gid);
@@ -62,6 +63,7 @@ static void put_change(struct buf *out, const struct change *change)
 	buf_put_u64(out, change->size);
 	put_time(out, change->mtime);
 	buf_put_u32(out, change->passage);
+	buf_put_u32(out, change->has_links);
 }
 
 static void read_change(struct reader *in, struct change *change)
@@ -75,6 +77,7 @@ static void read_change(struct reader *in, struct change *change)
 	change->base.mtime = read_time(in);
 	change->base.ctime = read_time(in);
 	change->base.seen = read_time(in);
+	change->base.veiled = reader_u32(in);
 	change->mode = reader_u32(in);
 	change->uid = reader_u32(in);
 	change->gid = reader_u32(in);
@@ -82,6 +85,7 @@ static void read_change(struct reader *in, struct change *change)
 	change->size = reader_u64(in);
 	change->mtime = read_time(in);
 	change->passage = reader_u32(in);
+	change->has_links = reader_u32(in);
 }
 
 static void begin_record(struct transfer *transfer, enum record_type type)

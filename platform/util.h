@@ -118,6 +118,14 @@ int64_t monotonic_ns(void);
 /* The wall clock as file systems stamp it. */
 struct timespec wall_clock(void);
 
+/* Below, at or above zero, as `a` is before, at or after `b`. */
+static inline int time_compare(struct timespec a, struct timespec b)
+{
+	if (a.tv_sec != b.tv_sec)
+		return a.tv_sec < b.tv_sec ? -1 : 1;
+	return (a.tv_nsec > b.tv_nsec) - (a.tv_nsec < b.tv_nsec);
+}
+
 /* Writes all of `data` to a blocking descriptor. */
 int write_all(int fd, const void *data, size_t size);
 

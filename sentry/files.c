@@ -4,6 +4,7 @@
 #include "fs/export.h"
 #include "fs/handle.h"
 #include "fs/import.h"
+#include "fs/layer.h"
 #include "fs/mapping.h"
 #include "fs/overlay.h"
 #include "sentry/sandbox.h"
@@ -156,6 +157,36 @@ void files_serve_import(struct request *request)
 	overlay_expire();
 	job->import = import_tree(job->watch.fd, owner(), path, name);
 	job_step(job);
+}
+
+static void hear_applied(struct request *request, struct control_message *message)
+{
+	if (!message || message->type != CONTROL_APPLIED) {
+		overlay_expire();
+		if (message)
+			request_reply(request, CONTROL_DONE, NULL, NULL, 0);
+		return;
+	}
+
+	struct reader paths = reader_of(message->payload.data, message->payload.length);
+	while (paths.left > 0 && !paths.failed) {
+		const bool whole = reader_u32(&paths);
+		const char *path = reader_string(&paths);
+
+		if (*path && change_path_is_valid(path))
+			layer_rebase(owner()->fs->root, path, whole);
+	}
+}
+
+void files_serve_applied(struct request *request)
+{
+	if (list_empty(mount_table())) {
+		request_end(request);
+		return;
+	}
+	/* The descriptors that it keeps may be of folders that were just replaced. */
+	overlay_expire();
+	request->heard = hear_applied;
 }
 
 void files_expect_layer(int socket)

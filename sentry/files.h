@@ -7,6 +7,9 @@
 void files_serve_export(struct request *request);
 void files_serve_import(struct request *request);
 
+/* CONTROL_APPLIED. */
+void files_serve_applied(struct request *request);
+
 /* Takes over the socket of CONTROL_LAYER. */
 void files_expect_layer(int socket);
 

@@ -19,7 +19,7 @@ static const struct {
 } handlers[] = {
 	{ CONTROL_EXEC, jobs_serve_exec },      { CONTROL_PAUSE, jobs_serve_pause },
 	{ CONTROL_RESUME, jobs_serve_pause },   { CONTROL_EXPORT, files_serve_export },
-	{ CONTROL_IMPORT, files_serve_import },
+	{ CONTROL_IMPORT, files_serve_import }, { CONTROL_APPLIED, files_serve_applied },
 };
 
 void request_reply(struct request *request, enum control_type type, const struct buf *payload,

@@ -33,9 +33,12 @@ static int resolve(struct overlay_node *dir, const char *name, struct entry **en
 
 static void merge_host_entry(struct overlay_node *dir, const struct dirent64 *host)
 {
-	if (streq(host->d_name, ".") || streq(host->d_name, "..") ||
-	    origin_hides(dir->origin, host->d_name))
+	if (streq(host->d_name, ".") || streq(host->d_name, ".."))
 		return;
+	if (origin_hides(dir->origin, host->d_name)) {
+		dir->folder.conceals = true;
+		return;
+	}
 
 	struct entry *entry = entry_find(dir, host->d_name);
 	if (!entry)

@@ -41,6 +41,7 @@ struct folder {
 	uint64_t last_serial;
 	size_t visible;  /* entries that are PRESENT or LISTED */
 	bool complete;   /* a name that has no entry does not exist */
+	bool conceals;   /* the host has something in or below it that guests were not shown */
 	bool was_listed; /* it was complete in an earlier epoch */
 	uint32_t epoch;
 	unsigned int questions; /* about its files, since it was last read ahead */

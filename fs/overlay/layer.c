@@ -17,12 +17,16 @@ bool layer_is_backed(const struct node *node)
 
 struct change_base base_from_host(const struct stat *st)
 {
+	struct timespec now;
+
+	/* A ctime can be ahead of wall_clock(), and would then seem to come after this look. */
+	clock_gettime(CLOCK_REALTIME, &now);
 	return (struct change_base){ .kind = BASE_PRESENT,
 				     .mode = st->st_mode,
 				     .size = (uint64_t)st->st_size,
 				     .mtime = st->st_mtim,
 				     .ctime = st->st_ctim,
-				     .seen = wall_clock() };
+				     .seen = now };
 }
 
 static struct change_base base_of(const struct entry *entry)
@@ -40,13 +44,35 @@ static void set_base(struct entry *entry, struct change_base base)
 	entry->base = xmemdup(&base, sizeof(base));
 }
 
+static bool holds_mount(const struct node *dir)
+{
+	list_for_each(mount, mount_table(), struct mount, link) {
+		if (node_is_within(mount->root->parent, dir))
+			return true;
+	}
+	return false;
+}
+
+/* An emptied folder has been listed to its depths. Of one that is moved, only its rules tell. */
+static bool may_conceal(const struct overlay_node *dir)
+{
+	const struct folder *folder = &dir->folder;
+
+	if (folder->conceals || (folder->complete && !folder->visible) || !dir->origin)
+		return folder->conceals;
+	return origin_may_hide(dir->origin) || holds_mount(&dir->node);
+}
+
 void entry_save_base(struct entry *entry)
 {
 	struct timespec *seen = &entry->dir->base.seen;
 
 	if (entry->in_image && !entry->base)
 		set_base(entry, base_of(entry));
+	if (entry->base && entry->node && S_ISDIR(entry->node->attr.mode))
+		entry->base->veiled |= may_conceal(overlay_node_of(entry->node));
 	/* Should the folder go too, its base has to speak for this name's. */
+	entry->dir->folder.conceals |= entry->base && entry->base->veiled;
 	if (entry->base && entry->base->kind == BASE_PRESENT &&
 	    view_is_later(*seen, entry->base->seen))
 		*seen = entry->base->seen;
@@ -100,6 +126,13 @@ static bool is_bare_mount_point(const struct entry *entry)
 	return !entry->in_image && mount_on(&entry->dir->node, entry->name) &&
 	       (S_ISDIR(node->attr.mode) ? !overlay_node_of(entry->node)->folder.visible
 					 : !node->attr.size);
+}
+
+bool layer_is_mount_point(struct node *dir, const char *name)
+{
+	const struct entry *entry = entry_find(overlay_node_of(dir), name);
+
+	return entry && entry->node && is_bare_mount_point(entry);
 }
 
 bool layer_inspect(struct node *dir, const char *name, struct layer_name *out)
@@ -190,6 +223,7 @@ static void sift(struct node *base, void (*drop)(struct entry *entry, void *cont
 	struct overlay_node *dir = overlay_node_of(base);
 	autobuf struct buf names = { 0 };
 
+	dir->folder.conceals |= !dir->folder.complete && origin_may_hide(dir->origin);
 	list_entries(base, is_visible, &names);
 	for (size_t at = 0; at < names.length; at += strlen(names.data + at) + 1) {
 		struct entry *entry = entry_find(dir, names.data + at);
@@ -216,10 +250,8 @@ int layer_remove(struct node *dir, const char *name, struct node *node)
 {
 	autobuf struct buf folders = { 0 };
 
-	list_for_each(mount, mount_table(), struct mount, link) {
-		if (node_is_within(mount->root->parent, node))
-			return -EBUSY;
-	}
+	if (holds_mount(node))
+		return -EBUSY;
 	push_if_folder(node, &folders);
 	for (size_t at = 0; at < folders.length; at += sizeof(struct node *))
 		overlay_folder_ops.visit_children(folder_at(&folders, at), push_if_folder,
@@ -261,6 +293,7 @@ void layer_make_opaque(struct node *top)
 			continue;
 		overlay_load_xattrs(dir, true);
 		sift(dir, remove_if_from_image, &folders);
+		overlay_node_of(dir)->base.veiled = overlay_node_of(dir)->folder.conceals;
 		origin_put(take_ptr(&overlay_node_of(dir)->origin));
 		dir->attr.nlink = 2;
 		overlay_folder_ops.visit_children(dir, count_if_folder, dir);

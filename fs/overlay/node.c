@@ -61,6 +61,7 @@ struct node *overlay_node_from_host(struct mount *mount, struct origin *origin,
 	node->origin = origin;
 	node->base = base_from_host(st);
 	node->node.attr = overlay_attr_from_host(mount, origin, st);
+	node->base.mode = node->node.attr.mode;
 	node->node.inert = true;
 	if (S_ISDIR(st->st_mode))
 		node->folder.complete = !origin;

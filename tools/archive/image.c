@@ -131,6 +131,7 @@ static int add_layer(struct job *job, int fd, const char *name, struct buf *why)
 	struct change change;
 	int err;
 
+	source->progress = progress_start(STDERR_FILENO, "unpacking the image");
 	image_tree_next_layer(job->tree);
 	while ((err = source->next(source, &change, why)) > 0 &&
 	       (err = add_change(job, source, &change, why)) == 0)
@@ -207,7 +208,7 @@ static int check_unchanged(const struct job *job, struct buf *why)
 
 	if (fstat(job->source, &now) < 0)
 		return last_error();
-	if (memcmp(&now.st_ctim, &job->status.st_ctim, sizeof(now.st_ctim)) != 0)
+	if (time_compare(now.st_ctim, job->status.st_ctim) != 0)
 		return explain(why, -EBUSY, "it changed while it was read; try again");
 	return 0;
 }

@@ -25,6 +25,7 @@ void note_format(struct buf *text, const struct change *change)
 	format_time(text, "mtime", base->mtime);
 	format_time(text, "ctime", base->ctime);
 	format_time(text, "seen", base->seen);
+	buf_printf(text, "%s", base->veiled ? " veiled" : "");
 }
 
 /* Reads a number that `last` follows. Returns what is after that, or NULL. */
@@ -53,6 +54,8 @@ static bool parse_word(const char *word, struct change *change)
 
 	if (streq(word, "passage")) {
 		change->passage = true;
+	} else if (streq(word, "veiled")) {
+		base->veiled = true;
 	} else if (streq(word, "absent") || streq(word, "covered")) {
 		base->kind = streq(word, "absent") ? BASE_ABSENT : BASE_COVERED;
 	} else if ((value = skip_prefix(word, "mode="))) {

@@ -62,14 +62,9 @@ void image_settings_free(struct image_settings *settings)
 /* Others must not be able to change what is in it, which is run as the image. */
 static int open_private(const char *path)
 {
-	autofree char *copy = xstrdup(path);
 	struct stat st;
 
-	/* Where one of these fails, so does open(). */
-	for (char *slash = copy; (slash = strchr(slash + 1, '/')); *slash = '/') {
-		*slash = '\0';
-		(void)mkdir(copy, S_IRWXU);
-	}
+	path_make_parents(path, S_IRWXU);
 	if (mkdir(path, S_IRWXU) < 0 && errno != EEXIST)
 		return last_error();
 
@@ -173,12 +168,8 @@ struct resident {
 
 static int compare_use(const void *left, const void *right)
 {
-	const struct timespec a = ((const struct resident *)left)->used;
-	const struct timespec b = ((const struct resident *)right)->used;
-
-	if (a.tv_sec != b.tv_sec)
-		return a.tv_sec < b.tv_sec ? -1 : 1;
-	return (a.tv_nsec > b.tv_nsec) - (a.tv_nsec < b.tv_nsec);
+	return time_compare(((const struct resident *)left)->used,
+			    ((const struct resident *)right)->used);
 }
 
 static struct resident describe(int cache, const char *name)

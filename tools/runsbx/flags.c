@@ -74,6 +74,18 @@ static int add_share(struct options *options, const char *value)
 	return 0;
 }
 
+static int add_kept(struct options *options, const char *value)
+{
+	strlist_add(&options->kept, xstrdup(value));
+	return 0;
+}
+
+static int add_only(struct options *options, const char *value)
+{
+	strlist_add(&options->only, xstrdup(value));
+	return 0;
+}
+
 static int set_rootfs(struct options *options, const char *value)
 {
 	options->rootfs = value;
@@ -308,7 +320,7 @@ const struct flag flags[] = {
 	},
 	{
 		.name = "force",
-		.help = "with delete, give processes no time to end",
+		.help = "delete at once; apply or --patch despite conflicts",
 		SETS(force),
 		.verb_only = true,
 	},
@@ -499,6 +511,41 @@ const struct flag flags[] = {
 		.set = add_ca_file,
 	},
 	{
+		.heading = "Results",
+		.name = "keep",
+		.value = "PATH",
+		.help = "copy this file or folder to the host at the end",
+		.expects = "a path",
+		.set = add_kept,
+		.once = true,
+	},
+	{
+		.name = "review",
+		.help = "at the end, show the changes and ask what to apply",
+		SETS(review),
+		.once = true,
+	},
+	{
+		.name = "only",
+		.value = "PATH",
+		.help = "with diff or apply, take just the changes here",
+		.expects = "a path",
+		.set = add_only,
+		.verb_only = true,
+	},
+	{
+		.name = "patch",
+		.help = "with diff, print a patch for git apply",
+		SETS(patch),
+		.verb_only = true,
+	},
+	{
+		.name = "dry-run",
+		.help = "with apply, check and list, but change nothing",
+		SETS(dry_run),
+		.verb_only = true,
+	},
+	{
 		.heading = "Limits",
 		.name = "timeout",
 		.value = "TIME",
@@ -592,7 +639,7 @@ const struct flag flags[] = {
 	},
 	{
 		.name = "json",
-		.help = "with list or doctor, print JSON",
+		.help = "with list, diff or doctor, print JSON",
 		SETS(json),
 		.verb_only = true,
 	},

@@ -44,15 +44,30 @@ static _Noreturn void become(const char *path, const char *const *argv, const in
 	_exit(EXIT_CANNOT_RUN);
 }
 
+static int check_path(const char *path, const char *name, struct buf *why)
+{
+	if (path && access(path, X_OK) == 0)
+		return 0;
+	return explain(why, last_error(),
+		       "cannot start %s: %s; install runsbx with its libexec folder",
+		       path ? path : name, strerror(errno));
+}
+
+int helper_check(const char *name, struct buf *why)
+{
+	autofree char *path = helper_path(name);
+
+	return check_path(path, name, why);
+}
+
 pid_t helper_start(const char *const *argv, const int *fds, size_t fd_count, struct buf *why)
 {
 	autofree char *path = helper_path(argv[0]);
 	const pid_t parent = getpid();
+	const int err = check_path(path, argv[0], why);
 
-	if (!path || access(path, X_OK) < 0)
-		return explain(why, last_error(),
-			       "cannot start %s: %s; install runsbx with its libexec folder",
-			       path ? path : argv[0], strerror(errno));
+	if (err < 0 || !path)
+		return err;
 
 	const pid_t pid = check(fork());
 	if (pid == 0)
@@ -79,6 +94,16 @@ int helper_wait(pid_t pid, struct buf *why)
 	return WEXITSTATUS(status);
 }
 
+/* Its output is runsbx's, so a reader such as head is to end both without a word. */
+static void share_broken_pipe(pid_t pid)
+{
+	siginfo_t info = { 0 };
+
+	if (waitid(P_PID, (id_t)pid, &info, WEXITED | WNOWAIT) == 0 && info.si_code == CLD_KILLED &&
+	    info.si_status == SIGPIPE)
+		(void)raise(SIGPIPE);
+}
+
 int helper_run(const char *name, const struct strlist *words, const int *fds, size_t fd_count,
 	       struct buf *why)
 {
@@ -97,7 +122,11 @@ int helper_run(const char *name, const struct strlist *words, const int *fds, si
 	inherited[fd_count] = cause;
 
 	const pid_t pid = helper_start(argv, inherited, fd_count + 1, why);
-	const int status = pid < 0 ? pid : helper_wait(pid, why);
+	if (pid < 0)
+		return pid;
+	share_broken_pipe(pid);
+
+	const int status = helper_wait(pid, why);
 	if (status <= 0)
 		return status;
 	if (lseek(cause, 0, SEEK_END) > 0 && lseek(cause, 0, SEEK_SET) == 0)

@@ -16,6 +16,9 @@ const char *helper_number(char text[HELPER_NUMBER_SIZE], int64_t number);
 /* Where the helper `name` is, for the caller to free; or NULL without /proc. */
 char *helper_path(const char *name);
 
+/* Fails unless the helper is installed: for one whose absence would otherwise show too late. */
+int helper_check(const char *name, struct buf *why);
+
 /*
  * Starts the helper `argv[0]`, with an empty environment and no signal blocked. It inherits `fds`
  * under their own numbers, and dies with this process. Returns its id.

@@ -137,6 +137,8 @@ void options_free(struct options *options)
 	strlist_free(&options->shown);
 	strlist_free(&options->mounts);
 	strlist_free(&options->shares);
+	strlist_free(&options->kept);
+	strlist_free(&options->only);
 }
 
 void options_describe(struct buf *help)

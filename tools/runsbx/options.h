@@ -23,6 +23,8 @@ struct options {
 	const char *workdir, *user, *report, *cgroup;
 	const char *rootfs;
 	const char *import_tar, *export_tar, *sync_tar, *file;
+	struct strlist kept, only;
+	bool review, patch, dry_run;
 	int64_t timeout_ns;  /* 0 for none */
 	uint64_t max_output; /* 0 for none */
 	/* The value of each limit's flag as it was typed, or NULL. */

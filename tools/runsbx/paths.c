@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/openat2.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "tools/runsbx/message.h"
@@ -150,6 +151,16 @@ char *path_resolve(const char *path)
 	autolist struct strlist spellings = { 0 };
 
 	return xstrdup(path_spellings(path, &spellings));
+}
+
+void path_make_parents(const char *path, mode_t mode)
+{
+	autofree char *copy = xstrdup(path);
+
+	for (char *slash = copy; (slash = strchr(slash + 1, '/')); *slash = '/') {
+		*slash = '\0';
+		(void)mkdir(copy, mode);
+	}
 }
 
 int path_open_confined(int folder, const char *path, int flags, uint64_t resolve)

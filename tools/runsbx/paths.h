@@ -34,6 +34,9 @@ const char *path_spellings(const char *path, struct strlist *spellings);
 /* That last spelling alone. */
 char *path_resolve(const char *path);
 
+/* Makes the missing folders above an absolute path. A failure shows when the path is used. */
+void path_make_parents(const char *path, mode_t mode);
+
 /* Opens `path` with O_PATH and `flags`, under openat2()'s RESOLVE_BENEATH or RESOLVE_IN_ROOT. */
 int path_open_confined(int folder, const char *path, int flags, uint64_t resolve);
 

@@ -62,10 +62,11 @@ static int add_rootfs(struct plan *plan, const struct options *options, struct b
 			       rules_reason(&plan->rules, "--rootfs", options->rootfs));
 	for (size_t i = 0; i < rootfs->settings.env.count; i++)
 		strlist_add(&plan->environment.entries, xstrdup(rootfs->settings.env.items[i]));
-	if (rootfs->settings.workdir && !options->workdir &&
+	if (rootfs->spec.kind != ROOTFS_HOST && !options->workdir &&
 	    !is_mounted(&plan->mounts, plan->workdir)) {
-		free(plan->workdir);
-		plan->workdir = xstrdup(rootfs->settings.workdir);
+		autofree char *callers = plan->workdir;
+
+		plan->workdir = xstrdup(rootfs_workdir(rootfs, callers));
 	}
 	return 0;
 }
@@ -130,6 +131,12 @@ static uint64_t available_memory(void)
 static uint64_t percent_of(uint64_t bytes, unsigned int percent)
 {
 	return MAX(ALIGN_DOWN(bytes / 100 * percent, MEBIBYTE), MEBIBYTE);
+}
+
+uint64_t plan_disk_limit(const struct limits *given)
+{
+	return given->disk_bytes ? given->disk_bytes
+				 : percent_of(available_memory(), DEFAULT_DISK_PERCENT);
 }
 
 static void complete_limits(struct limits *limits, const struct mount_set *mounts)

@@ -25,5 +25,8 @@ void plan_free(struct plan *plan);
 /* Completes a built plan. It stands apart so that it can be done while the sentry loads. */
 int plan_add_defaults(struct plan *plan, struct buf *why);
 
+/* That of --disk, or else its default. */
+uint64_t plan_disk_limit(const struct limits *given);
+
 /* Sends a completed plan as CONTROL_CONFIGURE. */
 int plan_send(const struct plan *plan, int socket);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -9,6 +10,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "fs/image_format.h"
 #include "tools/runsbx/helper.h"
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/paths.h"
@@ -196,6 +198,24 @@ int rootfs_prepare(struct rootfs *rootfs, const struct options *options, struct 
 		return check_executable(rootfs, why);
 	image_settings_free(&rootfs->settings);
 	return err;
+}
+
+char *rootfs_tree(const struct rootfs *rootfs)
+{
+	if (rootfs->spec.kind == ROOTFS_HOST)
+		return xstrdup("/");
+	return path_join(rootfs->path, rootfs->spec.kind == ROOTFS_UNPACKED ? IMAGE_TREE : "");
+}
+
+const char *rootfs_workdir(const struct rootfs *rootfs, const char *callers)
+{
+	if (rootfs->settings.workdir)
+		return rootfs->settings.workdir;
+
+	autofree char *path = rootfs_tree(rootfs);
+	autoclose int tree = check(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
+	autoclose int same = path_open_confined(tree, callers, O_DIRECTORY, RESOLVE_IN_ROOT);
+	return same < 0 ? "/" : callers;
 }
 
 void rootfs_free(struct rootfs *rootfs)

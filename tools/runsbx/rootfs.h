@@ -16,4 +16,10 @@ struct rootfs {
 /* Unpacks an archive that the cache lacks. Zero `rootfs` first, and free it whatever the result. */
 int rootfs_prepare(struct rootfs *rootfs, const struct options *options, struct buf *why);
 
+/* The host's folder that holds the root's files, for the caller to free. */
+char *rootfs_tree(const struct rootfs *rootfs);
+
+/* Where a command starts: in the image's folder, else in the caller's if it has that, else in /. */
+const char *rootfs_workdir(const struct rootfs *rootfs, const char *callers);
+
 void rootfs_free(struct rootfs *rootfs);

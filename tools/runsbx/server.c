@@ -135,6 +135,7 @@ static const struct request_route routes[] = {
 	{ .type = CONTROL_RESUME, .to_sentry = true, .serve = note_pause },
 	{ .type = CONTROL_EXPORT, .to_sentry = true },
 	{ .type = CONTROL_IMPORT, .to_sentry = true },
+	{ .type = CONTROL_APPLIED, .to_sentry = true },
 	{ .type = CONTROL_DESCRIBE, .serve = fork_describe },
 	{ .type = CONTROL_STATUS, .serve = tell_status },
 	{ .type = CONTROL_WAIT, .serve = await_end },

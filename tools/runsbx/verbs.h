@@ -16,6 +16,8 @@ int verb_fork(const struct options *options);
 int verb_tar(const struct options *options);
 int verb_cp(const struct options *options);
 int verb_explain(const struct options *options);
+int verb_diff(const struct options *options);
+int verb_apply(const struct options *options);
 int verb_prune(const struct options *options);
 int verb_doctor(const struct options *options);
 int verb_approvals(const struct options *options);
