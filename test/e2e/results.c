@@ -250,3 +250,25 @@ Test(apply, changes_nothing_for_a_cut_archive_or_a_failed_write)
 		"mend "
 		"that, or narrow it with --only\n");
 }
+
+/* The same edits are made in a plain folder, which the sandbox and the host must both match. */
+Test(apply, carries_random_edits_to_the_host_step_by_step)
+{
+	const char *seeds = getenv("APPLY_SEEDS");
+
+	assert_output(
+		run(xasprintf(
+			"edits=\"python3 -IS $SOURCE/test/e2e/random_edits.py\"; top=$PWD;"
+			"trap 'runsbx delete -q --force s 2>/dev/null || :' EXIT;"
+			"for seed in $(seq %s); do mkdir $top/$seed $top/plain$seed; cd $top/$seed;"
+			"  $edits $seed 80 >/dev/null; cp -a . ../plain$seed; runsbx run s "
+			"--detach;"
+			"  for step in 1 2 3 4; do (cd ../plain$seed; $edits $seed.$step 40) "
+			">../expected;"
+			"    runsbx exec s -- $edits $seed.$step 40 | diff - ../expected;"
+			"    runsbx apply -q s; $edits 0 0 | diff - ../expected; runsbx diff s; "
+			"done;"
+			"  runsbx delete s --force; done",
+			seeds ? seeds : "3")),
+		"");
+}
