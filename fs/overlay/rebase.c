@@ -86,7 +86,11 @@ static void rebase_file(struct entry *entry, struct origin **origin, const struc
 	if (node && layer_is_backed(node) && !((node->attr.mode ^ st->st_mode) & S_IFMT) &&
 	    node->attr.size == st->st_size && time_compare(node->attr.mtime, st->st_mtim) == 0)
 		swap_origin(overlay_node_of(node), origin);
-	reset_entry(entry, true, &base);
+	/* One that only came along with its folder follows the host from here on. */
+	const bool follows = node && !overlay_node_of(node)->changed;
+	if (follows)
+		overlay_node_of(node)->base = base;
+	reset_entry(entry, true, follows ? NULL : &base);
 }
 
 static void rebase_on_nothing(struct entry *entry)
