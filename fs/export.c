@@ -222,23 +222,25 @@ static void visit(struct export *export, const char *name, const struct layer_na
 		item_free(item);
 }
 
+static bool is_new_scaffold(struct node *node)
+{
+	return layer_is_scaffold(node) && !layer_is_backed(node);
+}
+
 /* Visits a name of a folder that goes out whole. Returns what that cost. */
 static int visit_any(struct export *export, const char *name)
 {
 	const struct level *level = export->level;
 	struct node *dir = level->dir;
 	autonode struct node *node = NULL;
-
-	if (!export->whole_tree && layer_is_mount_point(dir, name))
-		return 1;
-
 	int err = export->whole_tree ? node_lookup(dir, &export->actor, name, &node)
 				     : dir->ops->lookup(dir, &export->actor, name, &node);
 
 	if (err == 0)
 		visit(export, name,
-		      &(struct layer_name){
-			      .node = node, .changed = true, .base.kind = level->base_below });
+		      &(struct layer_name){ .node = node,
+					    .changed = export->whole_tree || !is_new_scaffold(node),
+					    .base.kind = level->base_below });
 	else if (err != -ENOENT)
 		report_missed(export, name, err);
 	return layer_owns(dir) && !layer_is_backed(dir) ? 1 : HOST_NAME_COST;

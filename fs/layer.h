@@ -12,6 +12,13 @@ bool layer_owns(const struct node *node);
 /* Whether using the node may take a call to the host. */
 bool layer_is_backed(const struct node *node);
 
+/*
+ * Says that the sentry has just made `node` in `dir`, for a mount. That counts as no change to
+ * either, until a guest makes one.
+ */
+void layer_mark_scaffold(struct node *dir, struct node *node);
+bool layer_is_scaffold(struct node *node);
+
 /* How a name differs from the image's. */
 struct layer_name {
 	struct node *node; /* without a reference; NULL if the name was removed */
@@ -27,9 +34,6 @@ struct layer_name layer_inspect_root(struct node *root);
 
 /* Adds those names of a merged folder that may hold a change, each with its NUL. */
 void layer_list(struct node *dir, struct buf *names);
-
-/* Whether the name is there only for the sake of a mount on it. */
-bool layer_is_mount_point(struct node *dir, const char *name);
 
 /* For a name in a merged folder, beneath any mount. Returns false if it holds no change. */
 bool layer_inspect(struct node *dir, const char *name, struct layer_name *out);

@@ -1,6 +1,7 @@
 #include "sentry/mounts.h"
 
 #include "fs/device.h"
+#include "fs/layer.h"
 #include "fs/origin.h"
 #include "fs/overlay.h"
 #include "fs/pty.h"
@@ -16,14 +17,22 @@ static bool is_in_memory(const struct node *dir)
 	return dir->ops->create && !dir->ops->watch_host;
 }
 
+static int make_scaffold(struct node *dir, const char *name, mode_t type, struct node **out)
+{
+	int err = dir->ops->create(dir, name, &(struct node_spec){ .mode = type | 0755 }, out);
+
+	if (err == 0)
+		layer_mark_scaffold(dir, *out);
+	return err;
+}
+
 /* Makes the mount point if the image lacks it, so that listings show it. The host never gets it. */
 static void mount_in(struct node *dir, const char *name, struct mount *mount)
 {
-	const struct node_spec spec = { .mode = (mount->root->attr.mode & S_IFMT) | 0755 };
 	autonode struct node *point = NULL;
 
 	if (node_lookup(dir, NULL, name, &point) == -ENOENT && is_in_memory(dir))
-		dir->ops->create(dir, name, &spec, &point);
+		make_scaffold(dir, name, mount->root->attr.mode & S_IFMT, &point);
 	mount_attach(mount, dir, name);
 }
 
@@ -40,7 +49,6 @@ static int look_up(const struct actor *actor, const char *text, size_t length, s
 /* Finds the folder that is to hold the last name of `text`, making in memory those it lacks. */
 static int make_parents(const struct actor *actor, const char *text, struct node **dir)
 {
-	const struct node_spec folder = { .mode = S_IFDIR | 0755 };
 	const char *name = text + 1;
 
 	*dir = node_get(actor->fs->root);
@@ -51,7 +59,7 @@ static int make_parents(const struct actor *actor, const char *text, struct node
 
 		if (err == -ENOENT && is_in_memory(*dir) &&
 		    node_lookup(*dir, actor, copy, &next) == -ENOENT)
-			err = (*dir)->ops->create(*dir, copy, &folder, &next);
+			err = make_scaffold(*dir, copy, S_IFDIR, &next);
 		if (err < 0)
 			return err;
 		node_put(*dir);

@@ -74,6 +74,7 @@ struct overlay_node {
 	bool changed;            /* it differs from the host's, so it must not be dropped */
 	/* It holds a reference to itself, for hard links in the image that nobody has met yet. */
 	bool pinned;
+	bool scaffold; /* see layer_mark_scaffold() */
 	bool xattrs_loaded;
 	union {
 		struct folder folder;

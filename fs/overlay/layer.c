@@ -15,6 +15,21 @@ bool layer_is_backed(const struct node *node)
 	return container_of(node, const struct overlay_node, node)->origin;
 }
 
+void layer_mark_scaffold(struct node *dir, struct node *node)
+{
+	overlay_node_of(dir)->scaffold = overlay_node_of(node)->scaffold = true;
+}
+
+bool layer_is_scaffold(struct node *node)
+{
+	return overlay_node_of(node)->scaffold;
+}
+
+static bool is_changed(struct node *node)
+{
+	return overlay_node_of(node)->changed && !layer_is_scaffold(node);
+}
+
 struct change_base base_from_host(const struct stat *st)
 {
 	struct timespec now;
@@ -90,14 +105,14 @@ struct layer_name layer_inspect_root(struct node *root)
 {
 	const struct overlay_node *node = overlay_node_of(root);
 
-	return (struct layer_name){ root, node->changed, node->origin, !node->origin, node->base };
+	return (struct layer_name){ root, is_changed(root), node->origin, !node->origin,
+				    node->base };
 }
 
 static bool may_hold_change(const struct entry *entry)
 {
 	return entry->state == ENTRY_WHITEOUT ||
-	       (entry->node &&
-		(overlay_node_of(entry->node)->changed || S_ISDIR(entry->node->attr.mode)));
+	       (entry->node && (is_changed(entry->node) || S_ISDIR(entry->node->attr.mode)));
 }
 
 static void list_entries(struct node *dir, bool (*wanted)(const struct entry *entry),
@@ -118,36 +133,19 @@ void layer_list(struct node *dir, struct buf *names)
 	list_entries(dir, may_hold_change, names);
 }
 
-/* The sentry makes these where the image lacks one. */
-static bool is_bare_mount_point(const struct entry *entry)
-{
-	const struct node *node = entry->node;
-
-	return !entry->in_image && mount_on(&entry->dir->node, entry->name) &&
-	       (S_ISDIR(node->attr.mode) ? !overlay_node_of(entry->node)->folder.visible
-					 : !node->attr.size);
-}
-
-bool layer_is_mount_point(struct node *dir, const char *name)
-{
-	const struct entry *entry = entry_find(overlay_node_of(dir), name);
-
-	return entry && entry->node && is_bare_mount_point(entry);
-}
-
 bool layer_inspect(struct node *dir, const char *name, struct layer_name *out)
 {
 	const struct entry *entry = entry_find(overlay_node_of(dir), name);
 
-	if (!entry || !may_hold_change(entry) || is_bare_mount_point(entry))
+	if (!entry || !may_hold_change(entry))
 		return false;
 	*out = (struct layer_name){ .node = entry->node, .changed = true, .base = base_of(entry) };
 	if (!entry->node || !S_ISDIR(entry->node->attr.mode))
 		return true;
 
 	const struct overlay_node *node = overlay_node_of(entry->node);
-	out->changed = node->changed;
-	out->merged = !node->changed ||
+	out->changed = is_changed(entry->node);
+	out->merged = !out->changed ||
 		      (node->origin && origin_is_at(node->origin, entry->dir->origin, name));
 	out->opaque = !out->merged && entry->in_image &&
 		      (out->base.kind != BASE_PRESENT || S_ISDIR(out->base.mode));

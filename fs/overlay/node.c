@@ -117,6 +117,7 @@ int overlay_node_create(struct mount *mount, const struct node_spec *spec, struc
 void overlay_mark_changed(struct overlay_node *node)
 {
 	view_withdraw(&node->node);
+	node->scaffold = false;
 	if (node->changed)
 		return;
 	quota_add(QUOTA_NODE_BYTES);

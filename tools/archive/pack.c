@@ -15,6 +15,15 @@
 /* Go's reader, and so podman's, takes a map of 1 MiB at most. Further holes are written out. */
 #define MAX_SPARSE_EXTENTS 30000
 
+/*
+ * libarchive 3.6 cuts a long name short in a sparse member's own record. So that one is turned into
+ * a comment, and the whole name is put in as a note is.
+ */
+#define SPARSE_NAME_START "GNU.sparse.name="
+#define IGNORED_NAME_START "comment=ignored "
+#define WHOLE_NAME_XATTR "sn"
+#define WHOLE_NAME_XATTR_START "SCHILY.xattr." WHOLE_NAME_XATTR "="
+
 struct packer {
 	struct change_source *source;
 	const char *top;
@@ -110,20 +119,34 @@ static void describe_file(const struct packer *packer, const struct change *chan
 	} else if (S_ISREG(change->mode)) {
 		archive_entry_set_size(entry, (la_int64_t)change->size);
 		describe_holes(packer->source->fd, change->size, entry);
+		if (archive_entry_sparse_count(entry))
+			archive_entry_xattr_add_entry(entry, WHOLE_NAME_XATTR, name.data,
+						      name.length);
 	} else if (S_ISCHR(change->mode) || S_ISBLK(change->mode)) {
 		archive_entry_set_rdev(entry, change->rdev);
 	}
 	while (change_next_xattr(&xattrs, &xattr)) {
-		if (!streq(xattr.name, NOTE_XATTR))
+		/* Those without a namespace are this file's own. */
+		if (strchr(xattr.name, '.'))
 			archive_entry_xattr_add_entry(entry, xattr.name, xattr.value, xattr.size);
 	}
+}
+
+/* Overwrites the start of a pax record with another that is as long. False if there is none. */
+static bool relabel(const struct buf *header, const char *start, const char *wanted)
+{
+	size_t length;
+	char *record = pax_find(header, start, &length);
+
+	for (size_t i = 0; record && start[i]; i++)
+		record[i] = wanted[i];
+	return record;
 }
 
 static int write_header(struct packer *packer, const struct change *change, struct buf *why)
 {
 	struct archive_entry *entry = archive_entry_new();
 	autobuf struct buf note = { 0 };
-	size_t length;
 
 	if (!entry)
 		return -ENOMEM;
@@ -142,11 +165,10 @@ static int write_header(struct packer *packer, const struct change *change, stru
 	packer->in_header = false;
 	archive_entry_free(entry);
 
-	char *record = pax_find(&packer->header, NOTE_XATTR_START, &length);
-	if (status < ARCHIVE_WARN || !record)
+	if (status < ARCHIVE_WARN || !relabel(&packer->header, NOTE_XATTR_START, NOTE_START))
 		return failure(packer, why);
-	_Static_assert(sizeof(NOTE_START) == sizeof(NOTE_XATTR_START), "the length must stay");
-	memcpy(record, NOTE_START, sizeof(NOTE_START) - 1);
+	if (relabel(&packer->header, SPARSE_NAME_START, IGNORED_NAME_START))
+		relabel(&packer->header, WHOLE_NAME_XATTR_START, SPARSE_NAME_START);
 	return output_write(packer->output, packer->header.data, packer->header.length);
 }
 
