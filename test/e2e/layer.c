@@ -127,7 +127,7 @@ Test(layer, umoci_stacks_an_export)
 		    "  busybox rm -r /gone /redone; busybox mkdir /redone; echo new >/redone/new;"
 		    "  echo more >>/kept; busybox ln /kept /hard; busybox truncate -s 1M /holes';"
 		    "umoci raw add-layer --image image:base a.tar;"
-		    "umoci raw unpack --rootless --image image:base out; cd out;"
+		    "umoci --log error raw unpack --rootless --image image:base out; cd out;"
 		    "ls -A . redone; cat hard; stat -c %s holes"),
 		".:\nbin\nhard\nholes\nkept\nredone\n\nredone:\nnew\nbase\nmore\n1048576\n");
 }
@@ -178,8 +178,8 @@ Test(layer, a_cut_or_corrupt_archive_is_refused)
 {
 	assert_output(
 		run("up a; inside a 'head -c 300000 /dev/urandom >f';"
-		    "try() { refused runsbx --sync-tar bad -- echo ran | short | sed 's/.*: //; s/ "
-		    "(.*//'; };"
+		    "try() { refused runsbx --sync-tar bad -- echo ran | short |"
+		    "  sed 's/ (.*//; s/.*: //'; };"
 		    "flip() { python3 -S -c \"b = bytearray(open('$1', 'rb').read()); b[$2] ^= 1;"
 		    "open('bad', 'wb').write(b)\"; };"
 		    "for f in a.tar a.tar.gz a.tar.zst; do runsbx tar a --file $f;"

@@ -13,6 +13,10 @@ $(BUILD)/fuzzer-sites: FUZZ_LIBS = $(SITES_LIBS)
 $(BUILD)/fuzzer-greeting: $(call objects,net/relay/greeting.c net/relay/http.c)
 $(BUILD)/fuzzer-greeting: FUZZ_LIBS = $(LIBRARY) -lhttp_parser
 
+$(BUILD)/fuzzer-archive: $(call objects,$(addprefix tools/archive/,unpack.c input.c note.c) \
+	$(addprefix tools/runsbx/,message.c progress.c))
+$(BUILD)/fuzzer-archive: FUZZ_LIBS = $(ARCHIVE_LIBS)
+
 $(BUILD)/seeds: $(call objects,test/fuzz/seeds.c) $(LIBRARY)
 	$(CC) $(SANITIZER) $(ALL_LDFLAGS) -o $@ $^
 
@@ -28,7 +32,9 @@ fuzzers:
 		$(FUZZ)/seeds $(FUZZ_TARGETS:%=$(FUZZ)/fuzzer-%)
 	@mkdir -p $(FUZZ)/corpus
 	@cd $(FUZZ)/corpus && ../seeds
-	@mkdir -p $(FUZZ)/corpus/sites
+	@mkdir -p $(FUZZ)/corpus/sites $(FUZZ)/corpus/archive
+	@cp test/e2e/layer-v1.tar.gz $(FUZZ)/corpus/archive
+	@gzip -dc test/e2e/layer-v1.tar.gz | split -b 6144 - $(FUZZ)/corpus/archive/seed-
 	@$(CC) -I. -shared -nostdlib -Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=16 \
 		-o $(FUZZ)/corpus/sites/seed test/unit/site_samples.S
 

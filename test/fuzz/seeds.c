@@ -1,4 +1,5 @@
 /* seeds: writes a few valid inputs for each target, as TARGET/seed-N in the working folder. */
+#include "fs/transfer.h"
 #include "sentry/control.h"
 
 #include <elf.h>
@@ -90,6 +91,31 @@ static void save_greetings(void)
 			       "GET / HTTP/1.1\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n");
 }
 
+static void save_transfer(void)
+{
+	static const struct change changes[] = {
+		{ CHANGE_PUT, "a", "", .mode = S_IFDIR | 0755 },
+		{ CHANGE_PUT, "a/b/f", "", .mode = S_IFREG | 0644, .size = 1 },
+		{ CHANGE_PUT, "a/s", "..", .mode = S_IFLNK | 0777 },
+		{ CHANGE_LINK, "h", "a/b/f" },
+		{ CHANGE_OPAQUE, "a", "" },
+		{ CHANGE_REMOVE, "a/b", "" },
+		{ CHANGE_PUT, "a", "", .mode = S_IFIFO | 0644 },
+	};
+	struct transfer transfer = { .socket = -1 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(changes); i++) {
+		const enum contents_kind contents = changes[i].size ? CONTENTS_LENT : CONTENTS_NONE;
+
+		transfer_put(&transfer,
+			     &(struct record){ RECORD_CHANGE, changes[i], contents, -1 });
+	}
+	transfer_put(&transfer, &(struct record){ .type = RECORD_END });
+	save("import", transfer.queue.data + sizeof(uint32_t),
+	     transfer.queue.length - sizeof(uint32_t));
+	transfer_free(&transfer);
+}
+
 int main(void)
 {
 	save_greetings();
@@ -100,5 +126,6 @@ int main(void)
 	save_text("walk", "d a\nd b\nc a\nm /a /b/a\nl ../../..\nr /b/a\nl ..\ns /x /x\nl /x/\n");
 	save_payloads();
 	save_frames();
+	save_transfer();
 	return 0;
 }

@@ -47,6 +47,15 @@ class Inputs:
             archive.add(self.folder / tree.name, tree.name)
         return name
 
+    def bulk(self, files: int, size: int) -> str:
+        """A tree of equally large files, 50 to a folder."""
+        generator = random.Random(size)
+        for number in range(files):
+            folder = self.folder / f"bulk/{number // 1000}/{number // 50 % 20}"
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / f"file-{number}").write_bytes(generator.randbytes(size))
+        return "bulk"
+
     def c_program(self, functions: int) -> str:
         """Includes the usual headers, and prints how many of its functions it called."""
         headers = "errno fcntl math pthread signal stdio stdlib string sys/socket sys/stat unistd"

@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from inputs import NEEDLE, Inputs
-from timing import Peer, run
+from timing import Failure, Peer, run
 
 
 @dataclass
@@ -72,6 +72,59 @@ def enter(inputs: Inputs) -> Workload:
                 in_mean=False)
 
 
+@dataclass
+class Branch(Workload):
+    """Natively, cp -a of a tree. In runsbx, the first fork of a sandbox that has written it."""
+
+    census: str = ""
+    times: dict[str, list[float]] = field(default_factory=dict)
+
+    def sample(self, peer: Peer, folder: Path) -> float:
+        if peer.name not in ("native", "runsbx"):
+            raise Failure("it has no fork")
+        seconds = self.copy(peer, folder) if peer.name == "native" else self.fork(peer, folder)
+        self.times.setdefault(peer.name, []).append(seconds)
+        return seconds
+
+    def check(self, peer: Peer, folder: Path) -> None:
+        peer.time(shell("find copy -type f -printf '%s\\n' | awk '{ n += $1 } END { print NR, n }'"),
+                  folder, self.census)
+
+    def copy(self, peer: Peer, folder: Path) -> float:
+        seconds = peer.time(self.command, folder, "")
+        self.check(peer, folder)
+        shutil.rmtree(folder / "copy")
+        return seconds
+
+    def fork(self, peer: Peer, folder: Path) -> float:
+        runsbx, parent, child = peer.prefix[0], f"bench-{os.getpid()}", f"bench-{os.getpid()}-fork"
+        names = [parent]
+        run([runsbx, "run", parent, "--detach", "--idle-timeout", "1m"], folder)
+        try:
+            run([runsbx, "exec", parent, "--", *self.command], folder)
+            seconds = replace(peer, prefix=[runsbx]).time(["fork", parent, child, "--detach"],
+                                                          folder, "")
+            names.append(child)
+            self.check(replace(peer, prefix=[runsbx, "exec", child, "--"]), folder)
+        finally:
+            run([runsbx, "delete", "--force", *names], folder)
+        return seconds
+
+    def remark(self) -> str:
+        if len(self.times) < 2:
+            return ""
+        copy, forked = (median(self.times[name]) * 1000 for name in ("native", "runsbx"))
+        return (f"runsbx fork {forked:.0f} ms, cp -a {copy:.0f} ms: "
+                f"{copy / forked:.1f} times as fast")
+
+
+def branch(inputs: Inputs) -> Workload:
+    files, size = 10_000, 52_429
+    return Branch(f"fork, {files:,} files, {files * size >> 20} MiB",
+                  ["/bin/cp", "-a", inputs.bulk(files, size), "copy"], "", in_mean=False,
+                  census=f"{files} {files * size}\n")
+
+
 def python(inputs: Inputs) -> Workload:
     modules = ("argparse, asyncio, csv, decimal, email.message, http.server, json, logging, "
                "multiprocessing, sqlite3, tarfile, unittest, xml.dom.minidom, zipfile")
@@ -122,5 +175,5 @@ def bytewise(inputs: Inputs) -> Workload:
 
 WORKLOADS: dict[str, Callable[[Inputs], Workload]] = {
     make.__name__: make
-    for make in (startup, enter, python, node, find, grep, untar, gcc, fork, bytewise)
+    for make in (startup, enter, branch, python, node, find, grep, untar, gcc, fork, bytewise)
 }
