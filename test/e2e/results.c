@@ -108,7 +108,7 @@ Test(diff, patch_compares_with_an_image)
 		run("echo 'f 0 755 0 old' | python3 $SOURCE/test/e2e/make_image.py tar ../i.tar;"
 		    "changes 'echo new >/f' --rootfs ../i.tar --user 0; runsbx diff ../c.tar;"
 		    "runsbx diff ../c.tar --rootfs ../i.tar --patch"),
-		"A /etc\nM /f\ndiff --git a/f b/f\n"
+		"M /f\ndiff --git a/f b/f\n"
 		"index "
 		"3367afdbbf91e638efe983616377c60477cc6612..3e757656cf36eca53338e520d134963a44f793f8"
 		" 100755\n--- a/f\n+++ b/f\n@@ -1 +1 @@\n-old\n+new\n");
