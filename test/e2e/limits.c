@@ -200,3 +200,32 @@ Test(limits, refuse_a_cgroup_that_cannot_enforce_them)
 	assert_output(RUN(.argv = WORDS("ls", "lookalike"), .folder = folder),
 		      "cgroup.subtree_control\n");
 }
+
+static const char *wake_ups(const char *pid)
+{
+	char *line = strstr(read_file(xasprintf("/proc/%s/status", pid)), "voluntary_ctxt");
+
+	return strsep(&line, "\n");
+}
+
+/* With so little room, a sentry that went on sampling would wake many times in each pause. */
+Test(limits, rest_while_guests_sleep_and_hold_when_they_wake)
+{
+	const char *script = "echo $PPID; read line; exec $0 anonymous 128";
+	const char *folder = scratch_folder(USER_CALLER), *earlier = "";
+	struct process *run =
+		START(.argv = under("--memory", "48M",
+				    WORDS("sh", "-c", script, guest_program("flood"))),
+		      .folder = folder, .keep_input_open = true);
+
+	process_await(run, "\n");
+
+	const char *sentry = xasprintf("%ld", strtol(run->out.data, NULL, 10));
+	for (int pauses = 0; !streq(earlier, wake_ups(sentry)); pauses++) {
+		cr_assert(pauses < 100, "the sentry keeps waking");
+		earlier = wake_ups(sentry);
+		usleep(100 * 1000);
+	}
+	process_send(run, "go\n");
+	assert_ended_by(process_finish(run), folder, "--memory", "memory");
+}

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from inputs import Inputs
-from timing import Failure, Peer, run
-from workloads import WORKLOADS, Workload
+from timing import Peer, run
+from workloads import Workload
 
 NAME = "bench.test"
 MEBIBYTES = 2048
@@ -21,12 +21,10 @@ class Traffic(Workload):
         program, *task = self.command
         if peer.name == "native":
             prefix, host = [], "127.0.0.1"
-        elif Path(peer.prefix[0]).name == "runsbx":
+        else:
             runsbx, *rest = peer.prefix
             prefix = [runsbx, "--allow-net", NAME, "--add-host", f"{NAME}=127.0.0.1", *rest]
             host = NAME
-        else:
-            raise Failure("it has no egress rules")
         with subprocess.Popen([program, "serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                               text=True) as server:
             assert server.stdout
@@ -35,11 +33,8 @@ class Traffic(Workload):
 
 
 def traffic(inputs: Inputs, title: str, task: str, amount: int) -> Workload:
-    program = inputs.folder / "traffic"
-    if not program.exists():
-        source = Path(__file__).with_name("traffic.c")
-        run(["cc", "-O2", "-o", str(program), str(source.resolve())], inputs.folder)
-    return Traffic(title, [str(program), task, str(amount)], "", in_mean=False)
+    return Traffic(title, [str(inputs.program("traffic")), task, str(amount)], "", in_mean=False,
+                   peers=("native", "runsbx"))
 
 
 def download(inputs: Inputs) -> Workload:
@@ -54,4 +49,4 @@ def connections(inputs: Inputs) -> Workload:
     return traffic(inputs, f"egress, {CONNECTIONS:,} connections", "many", CONNECTIONS)
 
 
-ALL_WORKLOADS = WORKLOADS | {make.__name__: make for make in (download, upload, connections)}
+EGRESS = {make.__name__: make for make in (download, upload, connections)}

@@ -5,6 +5,8 @@ import tarfile
 from functools import cached_property
 from pathlib import Path
 
+from timing import run
+
 NEEDLE = "needle"
 
 
@@ -40,6 +42,14 @@ class Inputs:
     @cached_property
     def small_tree(self) -> Tree:
         return Tree(self.folder / "small", 2_000)
+
+    def program(self, name: str) -> Path:
+        """Built from the C file of that name, beside this one."""
+        program = self.folder / name
+        if not program.exists():
+            source = Path(__file__).resolve().with_name(f"{name}.c")
+            run(["cc", "-O2", "-pthread", "-o", str(program), str(source)], self.folder)
+        return program
 
     def archive(self, tree: Tree) -> str:
         name = f"{tree.name}.tar"

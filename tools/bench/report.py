@@ -64,7 +64,7 @@ def print_table(rows: list[Row], peers: list[Peer], rounds: int) -> None:
                    [mean_ratio([row], peer) for peer in others])
     counted = [row for row in rows if row.workload.in_mean]
     if len(counted) > 1:
-        print_line("geometric mean, without start-up", "",
+        print_line(f"geometric mean of {len(counted)} workloads", "",
                    [mean_ratio(counted, peer) for peer in others])
     for row in rows:
         if remark := row.workload.remark():

@@ -22,6 +22,8 @@ class Workload:
     expected: str
     samples_per_round: int = 1
     in_mean: bool = True
+    peers: tuple[str, ...] | None = None  # All, unless some are named.
+    rounds: int | None = None  # A slow row takes no more than these.
 
     def sample(self, peer: Peer, folder: Path) -> float:
         return peer.time(self.command, folder, self.expected)
