@@ -62,6 +62,6 @@ void layer_set_base(struct node *dir, const char *name, const struct change_base
 /*
  * Takes the host's present file at `path`, which is valid and not empty, as that name's base. It is
  * `whole` unless only part of what is below was applied. Give parents first, and end with
- * overlay_expire().
+ * overlay_expire(). `mtime` is that of the sandbox's file when it was applied.
  */
-void layer_rebase(struct node *root, const char *path, bool whole);
+void layer_rebase(struct node *root, const char *path, bool whole, struct timespec mtime);

@@ -61,8 +61,10 @@ enum control_type {
 	CONTROL_EXPORT,   /* u32 export_kind, and a path; answered by DONE at once */
 	CONTROL_IMPORT,   /* path and name, as for import_tree(); DONE at once, and at the end */
 	CONTROL_DESCRIBE, /* answered by DONE, with a file of what a fork inherits attached */
-	/* Empty; then more of these, with u32 "whole" and a path for each layer_rebase(); then
-	 * DONE, which is answered by DONE. */
+	/*
+	 * Empty. More of these follow, with u32 whole, u64 and u32 mtime and a path for each
+	 * layer_rebase(); and then DONE, which is answered by DONE.
+	 */
 	CONTROL_APPLIED,
 
 	CONTROL_TYPE_LIMIT,

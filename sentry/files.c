@@ -171,10 +171,12 @@ static void hear_applied(struct request *request, struct control_message *messag
 	struct reader paths = reader_of(message->payload.data, message->payload.length);
 	while (paths.left > 0 && !paths.failed) {
 		const bool whole = reader_u32(&paths);
+		const time_t seconds = (time_t)reader_u64(&paths);
+		const struct timespec mtime = { seconds, reader_u32(&paths) };
 		const char *path = reader_string(&paths);
 
 		if (*path && change_path_is_valid(path))
-			layer_rebase(owner()->fs->root, path, whole);
+			layer_rebase(owner()->fs->root, path, whole, mtime);
 	}
 }
 

@@ -77,14 +77,15 @@ static void rebase_folder(struct entry *entry, struct origin **origin, const str
 	reset_entry(entry, true, NULL);
 }
 
-static void rebase_file(struct entry *entry, struct origin **origin, const struct stat *st)
+static void rebase_file(struct entry *entry, struct origin **origin, const struct stat *st,
+			struct timespec mtime)
 {
 	const struct change_base base = base_from_host(st);
 	struct node *node = entry->node;
 
 	/* A guest may have put another file here since. */
 	if (node && layer_is_backed(node) && !((node->attr.mode ^ st->st_mode) & S_IFMT) &&
-	    node->attr.size == st->st_size && time_compare(node->attr.mtime, st->st_mtim) == 0)
+	    node->attr.size == st->st_size && time_compare(node->attr.mtime, mtime) == 0)
 		swap_origin(overlay_node_of(node), origin);
 	/* One that only came along with its folder follows the host from here on. */
 	const bool follows = node && !overlay_node_of(node)->changed;
@@ -101,7 +102,7 @@ static void rebase_on_nothing(struct entry *entry)
 		reset_entry(entry, false, NULL);
 }
 
-void layer_rebase(struct node *root, const char *path, bool whole)
+void layer_rebase(struct node *root, const char *path, bool whole, struct timespec mtime)
 {
 	autofree char *copy = xstrdup(path);
 	const char *name;
@@ -124,7 +125,7 @@ void layer_rebase(struct node *root, const char *path, bool whole)
 	if (entry->node && S_ISDIR(entry->node->attr.mode) && S_ISDIR(st.st_mode))
 		rebase_folder(entry, &origin, &st, whole);
 	else if (whole)
-		rebase_file(entry, &origin, &st);
+		rebase_file(entry, &origin, &st, mtime);
 	if (entry->state == ENTRY_WHITEOUT)
 		entry_keep(entry);
 	origin_put(origin);

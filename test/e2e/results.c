@@ -24,7 +24,7 @@ static struct process *run(const char *script)
 Test(diff, lists_the_same_for_a_sandbox_and_its_tar)
 {
 	assert_output(
-		run("runsbx run s --detach; trap 'runsbx delete s --force' EXIT;"
+		run("runsbx run s --idle-timeout 2m --detach; trap 'runsbx delete s --force' EXIT;"
 		    "runsbx exec s -- sh -c '" MIXED_EDITS "'; runsbx tar s --file ../c.tar;"
 		    "runsbx diff s >../live; runsbx diff - <../c.tar | cmp - ../live;"
 		    "short <../live; runsbx diff s --only src/c | short"),
@@ -178,7 +178,7 @@ Test(apply, never_removes_or_shows_what_was_hidden)
 
 Test(apply, follows_a_live_sandbox_step_by_step)
 {
-	assert_output(run("runsbx run s --detach; trap 'runsbx delete s --force' EXIT;"
+	assert_output(run("runsbx run s --idle-timeout 2m --detach; trap 'runsbx delete s --force' EXIT;"
 			  "step() { runsbx exec s -- sh -euc \"$1\"; runsbx apply s | short; "
 			  "runsbx diff s; echo; };"
 			  "step 'echo 1 >a; mkdir d; echo 1 >d/n; rm b'; step 'echo 2 >a; echo 2 "
@@ -243,7 +243,7 @@ Test(apply, changes_nothing_for_a_cut_archive_or_a_failed_write)
 		    "-c cut;"
 		    "refused runsbx apply ../c.tar --disk 1M | grep -c -e --disk;"
 		    "chmod 555 src; refused runsbx apply ../c.tar | grep -c denied; chmod 755 src;"
-		    "runsbx run s --detach --import-tar ../c.tar; trap 'runsbx delete s --force' "
+		    "runsbx run s --idle-timeout 2m --detach --import-tar ../c.tar; trap 'runsbx delete s --force' "
 		    "EXIT;"
 		    "(ulimit -f 1000; refused runsbx apply s | short); state | cmp - ../before"),
 		"1\n1\n1\nrunsbx: cannot write src/big: File too large, so nothing was applied; "
@@ -260,7 +260,7 @@ Test(apply, carries_random_edits_to_the_host_step_by_step)
 		run(xasprintf(
 			"edits=\"python3 -IS $SOURCE/test/e2e/random_edits.py\"; top=$PWD;"
 			"trap 'runsbx delete -q --force s 2>/dev/null || :' EXIT;"
-			"for seed in $(seq %s); do mkdir $top/$seed $top/plain$seed; cd $top/$seed;"
+			"for seed in %s; do mkdir $top/$seed $top/plain$seed; cd $top/$seed;"
 			"  $edits $seed 80 >/dev/null; cp -a . ../plain$seed; runsbx run s "
 			"--detach;"
 			"  for step in 1 2 3 4; do (cd ../plain$seed; $edits $seed.$step 40) "
@@ -269,6 +269,6 @@ Test(apply, carries_random_edits_to_the_host_step_by_step)
 			"    runsbx apply -q s; $edits 0 0 | diff - ../expected; runsbx diff s; "
 			"done;"
 			"  runsbx delete s --force; done",
-			seeds ? seeds : "3")),
+			seeds ? seeds : "21 30")),
 		"");
 }

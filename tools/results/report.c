@@ -32,6 +32,8 @@ void report_applied(const struct result_set *set)
 
 		if (is_on_host(set, result, whole)) {
 			buf_put_u32(&payload, whole);
+			buf_put_u64(&payload, (uint64_t)result->mtime.tv_sec);
+			buf_put_u32(&payload, (uint32_t)result->mtime.tv_nsec);
 			buf_put_string(&payload, result->path + 1);
 		}
 		if (payload.length >= MESSAGE_BYTES || i + 1 == set->count) {
