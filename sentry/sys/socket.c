@@ -106,26 +106,6 @@ long sys_socketpair(struct task *task, const struct syscall *call)
 	return trap_install_fd(&task->tracee, ends[0], -1, type & SOCK_CLOEXEC, first_installed);
 }
 
-static long renewed(struct tracee *tracee, long fd)
-{
-	return fd < 0 ? fd : syscall_row(tracee->call.nr)->handler(task_of(tracee), &tracee->call);
-}
-
-/* Puts a new pair behind the descriptor of a spent socket, and serves the call again. */
-static long renew(struct task *task, struct socket *socket)
-{
-	int number = int_arg(&task->tracee.call, 0);
-	struct fd_info info;
-	int err = procfs_fd_info(task->tracee.tid, number, &info);
-
-	if (err < 0)
-		return err;
-
-	int end = socket_renew(socket, info.flags & O_NONBLOCK);
-
-	return trap_install_fd(&task->tracee, end, number, info.flags, renewed);
-}
-
 static bool needs_renewal(const struct socket *socket)
 {
 	return socket->state == SOCKET_SPENT && !socket->mailbox.closed &&
@@ -150,7 +130,7 @@ long sys_bind(struct task *task, const struct syscall *call)
 	if (err < 0)
 		return err;
 	if (socket_is_tcp(socket) && needs_renewal(socket))
-		return renew(task, socket);
+		return task_renew_socket(task, socket);
 	return name_bind(socket, &task->actor, &address);
 }
 
@@ -164,7 +144,7 @@ long sys_listen(struct task *task, const struct syscall *call)
 	if (!socket_is_stream(socket))
 		return -EOPNOTSUPP;
 	if (needs_renewal(socket))
-		return renew(task, socket);
+		return task_renew_socket(task, socket);
 	return stream_listen(socket, &task->actor, int_arg(call, 1));
 }
 
@@ -199,7 +179,7 @@ long sys_connect(struct task *task, const struct syscall *call)
 	if (result < 0)
 		return result;
 	if (needs_renewal(socket) && !socket->stream.unreported)
-		return renew(task, socket);
+		return task_renew_socket(task, socket);
 	if (!socket_is_stream(socket))
 		return datagram_connect(socket, &task->actor, &address);
 

@@ -74,3 +74,7 @@ long socket_pipe_broke(struct tracee *tracee, const struct syscall *call);
 
 /* Serves an ioctl on a socket, or returns -ENOTTY. */
 long socket_ioctl(struct task *task, const struct syscall *call);
+
+/* Puts a new pair behind the call's descriptor, whose socket is spent, and serves the call again.
+ */
+long task_renew_socket(struct task *task, struct socket *socket);

@@ -133,6 +133,30 @@ GUEST_TEST(tcp, unconnected)
 	EXPECT_ERRNO(shutdown(fd, SHUT_RDWR), ENOTCONN);
 }
 
+GUEST_TEST(tcp, epoll_outlasts_a_refusal)
+{
+	int server = bound_socket(SOCK_STREAM, ip_name("127.0.0.1", 0));
+	int client = new_socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK);
+	const int epolls[] = { epoll_create1(0), epoll_create1(0) };
+	struct epoll_event event = { EPOLLIN, { .u64 = 0xfedcba9876543210 } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(epolls); i++)
+		EXPECT_OK(epoll_ctl(epolls[i], EPOLL_CTL_ADD, client, &event));
+	EXPECT_ERRNO(connect_to(client, local_name(server)), EINPROGRESS);
+	EXPECT_EQ(epoll_wait(epolls[0], &event, 1, -1), 1);
+	EXPECT_ERRNO(connect_to(client, local_name(server)), ECONNREFUSED);
+
+	EXPECT_OK(listen(server, 1));
+	EXPECT_ERRNO(connect_to(client, local_name(server)), EINPROGRESS);
+	EXPECT_EQ(write(accept(server, NULL, NULL), "x", 1), 1);
+	EXPECT_EQ(ready(client, POLLIN, -1), POLLIN);
+	for (size_t i = 0; i < ARRAY_SIZE(epolls); i++) {
+		event = (struct epoll_event){ 0 };
+		EXPECT_EQ(epoll_wait(epolls[i], &event, 1, 0), 1);
+		EXPECT_EQ(event.events == EPOLLIN && event.data.u64 == 0xfedcba9876543210, true);
+	}
+}
+
 GUEST_TEST(tcp, refused_then_connected)
 {
 	int server = bound_socket(SOCK_STREAM, ip_name("127.0.0.1", 0));
