@@ -130,7 +130,7 @@ static size_t leave_one_byte(const struct socket *client)
 	return 1;
 }
 
-int egress_connect(struct socket *client, const struct flow *flow, bool nonblocking)
+int egress_connect(struct socket *client, const struct flow *flow)
 {
 	static uint64_t ids;
 	struct attempt *attempt = xcalloc(1, sizeof(*attempt));
@@ -140,7 +140,7 @@ int egress_connect(struct socket *client, const struct flow *flow, bool nonblock
 	attempt->id = ++ids;
 	attempt->client = client;
 	attempt->padding = leave_one_byte(client);
-	attempt->padding_due = nonblocking && padding_in_all + padding <= MAX_PADDING_IN_ALL;
+	attempt->padding_due = padding_in_all + padding <= MAX_PADDING_IN_ALL;
 	attempt->reserved = attempt->padding_due ? padding : 0;
 	padding_in_all += attempt->reserved;
 	hash_insert(&by_id, &attempt->link, hash_number(attempt->id, 0));

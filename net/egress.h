@@ -27,7 +27,7 @@ void egress_note_denial(const struct destination *destination);
 bool egress_takes(const struct endpoint *to);
 
 /* Leaves `client` connecting. Returns as stream_connect() does, but 0 if it needs no padding. */
-int egress_connect(struct socket *client, const struct flow *flow, bool nonblocking);
+int egress_connect(struct socket *client, const struct flow *flow);
 void egress_padded(struct socket *client, size_t size);
 
 /* Gives up the attempt to connect, if there is one. */

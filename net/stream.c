@@ -267,14 +267,14 @@ static int join_listener(struct socket *listener, struct socket *client, const s
 }
 
 /* Returns as stream_connect() does, but 0 for an attempt that has merely begun. */
-static int begin_tcp(struct socket *client, const struct flow *flow, bool nonblocking)
+static int begin_tcp(struct socket *client, const struct flow *flow)
 {
 	const bool inside = ip_route(&flow->to.ip) == ROUTE_LOOPBACK;
 	struct socket *listener = inside ? port_find(SOCK_STREAM, flow) : NULL;
 	struct socket *waiting = NULL;
 
 	if (!listener && egress_takes(&flow->to))
-		return egress_connect(client, flow, nonblocking);
+		return egress_connect(client, flow);
 	if (!listener)
 		return -ECONNREFUSED;
 
@@ -339,7 +339,7 @@ static int connect_tcp(struct socket *client, const struct actor *actor,
 	int result = port_route(client, address, &flow);
 
 	if (result == 0)
-		result = begin_tcp(client, &flow, nonblocking);
+		result = begin_tcp(client, &flow);
 	else if (result == -ENETUNREACH && ip_route(&flow.to.ip) == ROUTE_UNREACHABLE)
 		egress_note_denial(&(struct destination){ .has_ip = true, .at = flow.to });
 	/* Even on loopback, Linux tells a non-blocking caller the outcome only later. */
@@ -400,6 +400,11 @@ long stream_write_failed(struct socket *socket, long size)
 		return socket_take_error(socket);
 	if (socket->state != SOCKET_CONNECTED || socket->stream.writes_fail)
 		return -EPIPE;
+	/* The relay takes what a closed peer would, and lets go only after a reset. */
+	if (socket->stream.relayed) {
+		socket->stream.writes_fail = true;
+		return -ECONNRESET;
+	}
 	/* TCP learns that its peer has closed only from the reset that answers some data. */
 	socket->stream.writes_fail = size > 0;
 	return size;

@@ -173,6 +173,15 @@ static void resolve(const struct question *asked)
 		resolver_query(query->name, query->type, got_records, question);
 }
 
+/* Whether a guest's resolver has added a search domain to a name that it has yet to try as it is.
+ */
+static bool is_search_guess(struct destination stem)
+{
+	if (!resolver_cut_search_domain(stem.name))
+		return false;
+	return strchr(stem.name, '.') || policy_admit(&relay.policy, &stem).ground == GROUND_NAME;
+}
+
 static void consider(const struct question *question)
 {
 	const struct dns_query *query = &question->query;
@@ -187,15 +196,14 @@ static void consider(const struct question *question)
 	if (allowed && policy_pinned(&relay.policy, query->name, &pin, 1)) {
 		reply_with_stand_in(question);
 	} else if (!allowed && decision.ground != GROUND_ASK) {
-		if (query->type == ns_t_a)
+		if (query->type == ns_t_a && !is_search_guess(destination))
 			relay_report_denial(&destination);
 		reply(question, ns_r_nxdomain, NULL);
 	} else if (allowed && (is_for_addresses(query->type) ? !proxy_covers(&destination)
 							     : is_passed_on(query->type))) {
 		resolve(question);
-	} else if (decision.ground != GROUND_NAME && resolver_is_search_guess(query->name)) {
-		/* Nobody will tell whether it exists, and the guest has yet to try the name itself.
-		 */
+	} else if (decision.ground != GROUND_NAME && is_search_guess(destination)) {
+		/* No resolver will be asked whether it exists, and most likely it does not. */
 		reply(question, ns_r_nxdomain, NULL);
 	} else {
 		reply_with_stand_in(question);

@@ -45,7 +45,13 @@ static void release(struct passage *passage)
 
 void passage_close(struct passage *passage)
 {
-	passage_unmark(passage);
+	static char sink[1 << 16];
+
+	/* The guest can add no more, and what is left unread would look like a reset to it. */
+	if (passage->guest >= 0 && shutdown(passage->guest, SHUT_RD) == 0) {
+		while (recv(passage->guest, sink, sizeof(sink), MSG_DONTWAIT) > 0)
+			continue;
+	}
 	release(passage);
 }
 

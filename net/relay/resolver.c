@@ -178,16 +178,17 @@ const char *resolver_next_name(const struct in6_addr *ip, size_t *index)
 	return NULL;
 }
 
-bool resolver_is_search_guess(const char *name)
+bool resolver_cut_search_domain(char name[HOST_NAME_SIZE])
 {
 	for (int i = 0; i < configuration.ndomains; i++) {
 		const char *text = configuration.domains[i];
 		char domain[HOST_NAME_SIZE];
 
 		if (host_name_set(domain, text, strlen(text)) == 0 &&
-		    host_name_is_below(name, domain) &&
-		    memchr(name, '.', strlen(name) - strlen(domain) - 1))
+		    host_name_is_below(name, domain)) {
+			name[strlen(name) - strlen(domain) - 1] = '\0';
 			return true;
+		}
 	}
 	return false;
 }

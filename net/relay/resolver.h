@@ -37,5 +37,5 @@ void resolver_query(const char *name, uint16_t type, records_fn *done, void *con
 /* Steps `*index`, from 0, through the names that the hosts file gives `ip`. NULL after the last. */
 const char *resolver_next_name(const struct in6_addr *ip, size_t *index);
 
-/* Whether `name` looks like a dotted name to which a guest's resolver added a search domain. */
-bool resolver_is_search_guess(const char *name);
+/* Cuts off a search domain, such as a guest's resolver may have added. False if there is none. */
+bool resolver_cut_search_domain(char name[HOST_NAME_SIZE]);

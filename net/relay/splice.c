@@ -1,9 +1,9 @@
 /*
  * Copying between a guest and a server.
  *
- * Bulk data goes by splice(), through one of a few shared pipes. All else is peeked at, and taken
- * from its socket only once it has been sent on, so a passage needs no buffer of its own. Both
- * sides are watched for edges, since the marker keeps the guest's readable.
+ * Bulk data goes by splice(), through one of a few shared pipes. All else is peeked at and then
+ * taken, so that the marker can stay behind. Both sides are watched for edges, since the marker
+ * keeps the guest's readable.
  */
 #include "net/relay/greeting.h"
 #include "net/relay/passage.h"
@@ -19,8 +19,8 @@
 #define HTTP_PORT 80
 
 /*
- * The last byte of a burst up to this size stays behind as the marker. The kernel frees a write only
- * as a whole, so a larger one could keep the guest's socket from ever looking writable again.
+ * The last byte of a burst up to this size stays behind as the marker. The kernel frees a write
+ * only as a whole, so a larger one could keep the guest's socket from ever looking writable again.
  */
 #define MAX_MARKED_BURST (32 << 10)
 
@@ -44,7 +44,11 @@ struct splice {
 	struct watch guest, server;
 	struct timer next_turn;
 	struct greeting greeting;
-	size_t accepted; /* bytes that the greeting has seen and the server has not */
+	/*
+	 * What the server had no room for. It cannot be left in the guest's socket: after
+	 * sendfile(), the guest could still change bytes there that the greeting has already seen.
+	 */
+	struct buf unsent;
 	size_t burst;
 	bool may_mark, guest_left;
 };
@@ -138,9 +142,10 @@ static void finish_direction(struct direction *direction)
 	direction->done = true;
 }
 
-static void break_server(struct splice *splice)
+/* EPIPE is a reset that came after the end of file, of which a reader on Linux never hears. */
+static void break_server(struct splice *splice, ssize_t err)
 {
-	splice->passage->server_broke = true;
+	splice->passage->server_broke |= err != -EPIPE;
 	splice->down.readable = true;
 	finish_direction(&splice->up);
 }
@@ -153,7 +158,7 @@ static ssize_t copy_down(struct splice *splice)
 	if (size == -EAGAIN)
 		return blocked_on(&down->readable, size);
 	if (size < 0)
-		break_server(splice);
+		break_server(splice, size);
 	if (size <= 0) {
 		finish_direction(down);
 		if (!splice->passage->server_broke)
@@ -184,18 +189,29 @@ static bool needs_looking(const struct splice *splice)
 	return splice->passage->checked && splice->greeting.state != GREETING_OTHER;
 }
 
-/* Takes `sent` bytes from the guest's socket, which `rest` more follow. */
-static void take_sent(struct splice *splice, size_t sent, size_t rest)
+/* Takes the `size` bytes that have been peeked at, and leaves the last as the marker if it may. */
+static void take_peeked(struct splice *splice, size_t size)
 {
 	struct passage *passage = splice->passage;
-	const bool marks = splice->may_mark && rest == 0 && splice->burst + sent <= MAX_MARKED_BURST;
-	const size_t size = passage->marked + sent - marks;
+	const bool marks = splice->may_mark && splice->burst + size <= MAX_MARKED_BURST;
+	const size_t taken = passage->marked + size - marks;
 
-	if (size > 0)
-		(void)recv(passage->guest, scratch, size, 0);
+	if (taken > 0)
+		(void)recv(passage->guest, scratch, taken, 0);
 	passage->marked = marks;
-	splice->burst += sent;
-	splice->accepted -= MIN(sent, splice->accepted);
+	splice->burst += size;
+}
+
+static ssize_t send_up(struct splice *splice, const char *data, size_t size)
+{
+	const ssize_t sent = send_on(&splice->up, data, size);
+	struct buf rest = { 0 };
+
+	if (sent >= 0 && (size_t)sent < size)
+		buf_append(&rest, data + sent, size - sent);
+	buf_free(&splice->unsent);
+	splice->unsent = rest;
+	return sent;
 }
 
 /* -EACCES if the greeting is refused. */
@@ -203,29 +219,21 @@ static ssize_t copy_up(struct splice *splice)
 {
 	struct direction *up = &splice->up;
 	const bool marked = splice->passage->marked;
-	const char *data = scratch + marked;
-	const ssize_t size = recv(up->from, scratch, sizeof(scratch), MSG_PEEK) - marked;
+	const ssize_t size = recv(up->from, scratch, MAX_MARKED_BURST + marked, MSG_PEEK) - marked;
 
 	/* A peek stops short of urgent data. */
 	if (size <= 0 && marked) {
 		passage_unmark(splice->passage);
 		return 0;
 	}
-	if (size <= 0) {
-		(void)recv(up->from, scratch, 1, MSG_OOB);
+	if (size <= 0)
 		return blocked_on(&up->readable, -EAGAIN);
-	}
-	if (needs_looking(splice) && (size_t)size > splice->accepted) {
-		if (!greeting_feed(&splice->greeting, data + splice->accepted,
-				   size - splice->accepted))
-			return -EACCES;
-		splice->accepted = size;
-	}
+	if (needs_looking(splice) && !greeting_feed(&splice->greeting, scratch + marked, size))
+		return -EACCES;
 
-	const ssize_t sent = send_on(up, data, size);
+	const ssize_t sent = send_up(splice, scratch + marked, size);
 
-	if (sent > 0)
-		take_sent(splice, sent, size - sent);
+	take_peeked(splice, size);
 	return sent;
 }
 
@@ -239,26 +247,37 @@ static void rest_up(struct splice *splice)
 	}
 }
 
+static ssize_t move_up(struct splice *splice)
+{
+	struct direction *up = &splice->up;
+
+	if (up->pipe)
+		return empty_pipe(up);
+	if (splice->unsent.length > 0)
+		return send_up(splice, splice->unsent.data, splice->unsent.length);
+
+	const size_t waiting = unread(up->from);
+
+	if (waiting <= splice->passage->marked) {
+		rest_up(splice);
+		return 0;
+	}
+	if (waiting <= MAX_MARKED_BURST || needs_looking(splice))
+		return copy_up(splice);
+	passage_unmark(splice->passage);
+	splice->burst += waiting;
+	return fill_pipe(up, PIPE_SIZE) ? empty_pipe(up) : copy_up(splice);
+}
+
 /* Returns false if the greeting is refused. */
 static bool step_up(struct splice *splice)
 {
-	struct direction *up = &splice->up;
-	const size_t waiting = up->pipe ? 0 : unread(up->from);
+	const ssize_t moved = move_up(splice);
 
-	if (!up->pipe && waiting <= splice->passage->marked) {
-		rest_up(splice);
-		return true;
-	}
-	if (waiting > MAX_MARKED_BURST && !needs_looking(splice)) {
-		passage_unmark(splice->passage);
-		splice->burst += waiting;
-		fill_pipe(up, PIPE_SIZE);
-	}
-	if ((up->pipe ? empty_pipe(up) : copy_up(splice)) >= 0)
-		return true;
 	if (splice->greeting.state == GREETING_REFUSED)
 		return false;
-	break_server(splice);
+	if (moved < 0)
+		break_server(splice, moved);
 	return true;
 }
 
@@ -277,6 +296,7 @@ static void end(struct splice *splice, bool reset)
 	give_back_pipe(&splice->up);
 	give_back_pipe(&splice->down);
 	greeting_free(&splice->greeting);
+	buf_free(&splice->unsent);
 	free(splice);
 	if (reset)
 		passage_reset(passage);
@@ -330,7 +350,7 @@ static void on_server(struct watch *watch, uint32_t events)
 	note_events(&splice->down, &splice->up, events);
 	/* A reset that follows the server's end of file leaves nothing more to read. */
 	if (events & EPOLLERR && splice->down.done)
-		break_server(splice);
+		break_server(splice, -EPIPE);
 	take_turn(splice);
 }
 
@@ -358,7 +378,8 @@ void passage_splice(struct passage *passage)
 		.may_mark = passage->marked,
 	};
 	if (passage->server_broke)
-		break_server(splice);
+		break_server(splice, -ECONNRESET);
+	(void)setsockopt(passage->guest, SOL_SOCKET, SO_OOBINLINE, &(int){ 1 }, sizeof(int));
 	if (watch_start(&splice->guest, events) < 0 || watch_start(&splice->server, events) < 0)
 		end(splice, true);
 }

@@ -96,7 +96,12 @@ def test_reset() -> None:
         print(client.recv(9), client.recv(9))
         show(lambda: dial(sys.argv[1], 10).recv(9))
         show(lambda: socket.create_connection((sys.argv[1], 10), timeout=20).recv(9))
-        """, ["ECONNRESET", "ECONNRESET", "b'bye' b''", "ECONNRESET", "ECONNRESET"])
+        client = dial(sys.argv[1], 7)
+        client.send(b"one")
+        select.select([client], [], [])
+        show(client.send, b"two")
+        show(client.send, b"three")
+        """, ["ECONNRESET", "ECONNRESET", "b'bye' b''"] + ["ECONNRESET"] * 3 + ["EPIPE"])
 
 
 def test_half_close() -> None:
@@ -112,6 +117,32 @@ def test_half_close() -> None:
         client.sendall(b"still here")
         """, ["b'SHOUT'", "b''"])
     same([heard.get(timeout=PATIENCE) for _ in range(2)], [b"still here"] * 2)
+
+
+def test_write_after_the_end_leaves_it_an_end() -> None:
+    serve(7, lambda peer: peer.send(b"bye"))
+    as_on_linux("""
+        client = dial(sys.argv[1], 7)
+        poll = select.poll()
+        poll.register(client, select.POLLRDHUP)
+        poll.poll()
+        client.send(b"too late")
+        poll.register(client, 0)
+        poll.poll()
+        print(client.recv(9), client.recv(9))
+        """, ["b'bye' b''"])
+
+
+def test_urgent_data_holds_nothing_up() -> None:
+    serve(7, echo)
+    same(guest(site("a.test"), """
+        client = dial("a.test", 7)
+        for flags in 0, socket.MSG_OOB, 0, socket.MSG_OOB:
+            outcome(client.send, b"ab", flags)
+        client.send(b"end")
+        client.shutdown(socket.SHUT_WR)
+        print(client.makefile("rb").read()[-3:])
+        """), ["b'end'"])
 
 
 def test_data_arrives_whole() -> None:

@@ -1,12 +1,15 @@
 """Look-ups, datagrams, the check of server names, and the host's proxy."""
 
 import base64
+import json
 import os
+import random
 import socket
+import time
 from pathlib import Path
 
-from kit import (PATIENCE, background, echo, guest, listens, name_server, run, runsbx, same, serve,
-                 site, start, until, web_server)
+from kit import (PATIENCE, background, echo, guest, listens, name_server, python, run, runsbx, same,
+                 serve, site, start, until, web_server)
 
 
 def test_only_allowed_names_reach_the_resolver() -> None:
@@ -173,3 +176,38 @@ def test_proxy() -> None:
     complaint = run(*runsbx(*flags, "--"), "true", status=125,
                     env=os.environ | {"https_proxy": "socks5://me:hunter2@127.0.0.1"})
     assert "HTTPS_PROXY is not of the form" in complaint and "hunter2" not in complaint
+
+
+def test_search_domains() -> None:
+    """As in a cluster, where every name is first tried with each search domain."""
+    Path("resolv.conf").write_text("nameserver 127.0.0.1\nsearch corp.test\noptions ndots:5\n")
+    run("mount", "--bind", "resolv.conf", "/etc/resolv.conf")
+    name_server("--host-record=a.test,127.0.0.1", "--host-record=db.corp.test,127.0.0.1")
+    serve(7, echo)
+    same(guest(["--allow-net", "a.test,db,127.0.0.1", "--report", "report"],
+               "for name in 'a.test', 'db': show(talk, name, 7, b'in')"), ["b'in'"] * 2)
+    same(json.loads(Path("report").read_text())["denied"], 0)
+    process = start(*runsbx("--ask-net", "--"), *python("dial('a.test', 7)"))
+    assert " a.test:7 " in until(lambda: run("runsbx", "approvals"))
+    process.terminate()
+
+
+def test_checked_upload_arrives_whole() -> None:
+    """Against a server that is slow to read, and then with a request for another site after it."""
+    body = random.Random(1).randbytes(8 << 20)
+    request = b"PUT / HTTP/1.1\r\nHost: a.test\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+    Path("request").write_bytes(request)
+
+    def receive(peer: socket.socket) -> bytes:
+        pieces = []
+        while sum(map(len, pieces)) < len(request):
+            pieces.append(peer.recv(1 << 16))
+            time.sleep(0.001)
+        peer.send(b"thanks")
+        return b"".join(pieces) + echo(peer)
+
+    heard = serve(80, receive)
+    same(guest(site("a.test"), r"""
+        show(talk, "a.test", 80, open("request", "rb").read(),
+             b"GET / HTTP/1.1\r\nHost: b.test\r\n\r\n")"""), ["ECONNRESET"])
+    assert heard.get(timeout=PATIENCE) == request

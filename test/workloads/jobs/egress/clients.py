@@ -9,6 +9,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 import zipfile
 from pathlib import Path
@@ -18,7 +19,8 @@ import asyncssh
 SANDBOX = sys.argv[1:]
 HOST = "packages.test" if SANDBOX else "localhost"
 SITE = f"https://{HOST}:8443"
-CERTIFICATE = os.path.abspath("cert.pem")
+FOLDER = tempfile.mkdtemp()
+CERTIFICATE = f"{FOLDER}/cert.pem"
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "check": True}
 
 
@@ -98,6 +100,10 @@ def start_postgres() -> None:
                    **user, **QUIET)
 
 
+# The working folder and the home must stay empty, and the servers' workers change their user.
+os.chmod(FOLDER, 0o755)
+os.chdir(FOLDER)
+os.environ["HOME"] = FOLDER
 publish_packages()
 start_nginx()
 start_ssh()
