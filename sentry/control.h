@@ -67,6 +67,9 @@ enum control_type {
 	 */
 	CONTROL_APPLIED,
 
+	/* As EXEC, and before it. Answered by DONE unless the command holds a secret's value. */
+	CONTROL_VET,
+
 	CONTROL_TYPE_LIMIT,
 };
 

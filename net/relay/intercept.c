@@ -115,7 +115,7 @@ bool intercept(struct passage *passage)
 {
 	char host[HOST_NAME_SIZE];
 
-	if (!vault_covers(&passage->to, host))
+	if (passage->server_broke || !vault_covers(&passage->to, host))
 		return false;
 
 	struct newcomer *newcomer = xcalloc(1, sizeof(*newcomer));

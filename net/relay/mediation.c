@@ -3,9 +3,13 @@
 #include <netinet/tcp.h>
 #include <openssl/err.h>
 
+#include "net/relay/relay.h"
 #include "net/relay/side.h"
 #include "net/relay/tls.h"
 #include "net/relay/vault.h"
+
+/* Each has buffers, which a guest can fill. */
+#define MAX_MEDIATIONS 2048
 
 /* How many buffers one connection moves before the others get a turn. */
 #define TURN_LENGTH 16
@@ -30,6 +34,8 @@ struct mediation {
 	struct borrower borrower;
 };
 
+static size_t count;
+
 static void finish(struct mediation *mediation)
 {
 	watch_stop(&mediation->guest_watch);
@@ -46,6 +52,7 @@ static void finish(struct mediation *mediation)
 	rewriter_free(&mediation->rewriter);
 	buf_free(&mediation->failure);
 	free(mediation);
+	count--;
 }
 
 static int lend(struct lender *lender, struct loan *loan, struct mask *mask, struct buf *why)
@@ -90,6 +97,8 @@ static bool move_requests(struct mediation *mediation)
 	const size_t left = guest->input.left;
 
 	rewrite_requests(rewriter, &guest->input);
+	if (rewriter->misdirected)
+		relay_report_denial(&mediation->passage->to);
 	moved |= guest->input.left < left;
 	moved |= side_write(server, &rewriter->to_server);
 	if (guest->ended && !guest->input.left && !rewriter->to_server.length &&
@@ -198,6 +207,13 @@ static bool start_tls(struct mediation *mediation)
 void mediate(struct passage *passage, const char *host, bool tls)
 {
 	const uint32_t events = EPOLLIN | EPOLLOUT | EPOLLET;
+
+	if (count == MAX_MEDIATIONS) {
+		passage_reset(passage);
+		return;
+	}
+	count++;
+
 	struct mediation *mediation = xcalloc(1, sizeof(*mediation));
 
 	*mediation = (struct mediation){

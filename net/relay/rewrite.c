@@ -70,6 +70,7 @@ void rewriter_refuse(struct rewriter *rewriter, enum http_status status, const c
 	va_list args;
 
 	rewriter->state = rewriter->exchange.answered ? REWRITE_BROKEN : REWRITE_FINISHED;
+	rewriter->misdirected = status == HTTP_STATUS_MISDIRECTED_REQUEST;
 	if (rewriter->exchange.answered)
 		return;
 	va_start(args, format);

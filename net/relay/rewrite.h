@@ -77,6 +77,7 @@ struct exchange {
 struct rewriter {
 	enum rewrite_state state;
 	struct buf to_server, to_guest; /* the caller empties these */
+	bool misdirected;               /* it ended at a request for another host */
 
 	const char *host;
 	struct lender *lender;

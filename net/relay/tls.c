@@ -4,6 +4,7 @@
 #include <openssl/x509v3.h>
 
 #include "net/relay/ca.h"
+#include "net/relay/relay.h"
 
 static const unsigned char protocols[] = "\x08http/1.1\x08http/1.0";
 
@@ -55,10 +56,13 @@ static int check_server_name(SSL *ssl, int *alert, void *unused)
 	const char *asked = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
 	const char *host = SSL_get_app_data(ssl);
 	char name[HOST_NAME_SIZE];
+	struct destination other;
 
 	if (!asked || streq(asked, host) ||
 	    (host_name_set(name, asked, strlen(asked)) == 0 && streq(name, host)))
 		return SSL_TLSEXT_ERR_OK;
+	if (destination_parse(asked, &other) == 0)
+		relay_report_denial(&other);
 	*alert = SSL_AD_UNRECOGNIZED_NAME;
 	return SSL_TLSEXT_ERR_ALERT_FATAL;
 }

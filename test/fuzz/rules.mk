@@ -5,13 +5,12 @@ FUZZ := $(BUILD)/fuzz
 FUZZ_TARGETS := $(filter-out seeds,$(basename $(notdir $(wildcard test/fuzz/*.c))))
 
 # libFuzzer needs clang, so the targets are built by a make of their own, with $(FUZZ) as BUILD.
-$(FUZZ_TARGETS:%=$(BUILD)/fuzzer-%): $(BUILD)/fuzzer-%: $(BUILD)/obj/test/fuzz/%.o $(LIBRARY)
-	$(CC) $(SANITIZER) -fsanitize=fuzzer $(ALL_LDFLAGS) -o $@ $^ $(FUZZ_LIBS)
+$(FUZZ_TARGETS:%=$(BUILD)/fuzzer-%): $(BUILD)/fuzzer-%: $(BUILD)/obj/test/fuzz/%.o \
+		$(RELAY_LIBRARY) $(LIBRARY)
+	$(CC) $(SANITIZER) -fsanitize=fuzzer $(ALL_LDFLAGS) -o $@ $^ $(RELAY_LIBS) $(FUZZ_LIBS)
 
 $(BUILD)/fuzzer-sites: $(call objects,$(SITES_SOURCES))
 $(BUILD)/fuzzer-sites: FUZZ_LIBS = $(SITES_LIBS)
-$(BUILD)/fuzzer-greeting: $(call objects,net/relay/greeting.c net/relay/http.c)
-$(BUILD)/fuzzer-greeting: FUZZ_LIBS = $(LIBRARY) -lhttp_parser
 
 $(BUILD)/fuzzer-archive: $(call objects,$(addprefix tools/archive/,unpack.c input.c note.c) \
 	$(addprefix tools/runsbx/,message.c progress.c))

@@ -116,6 +116,24 @@ static void save_transfer(void)
 	transfer_free(&transfer);
 }
 
+static void save_conversations(void)
+{
+#define ASKED "@GET / HTTP/1.1\r\nHost: a.test\r\n"
+	save_text("rewrite",
+		  ASKED "A: runsbx-secret-0\r\nAuthorization: Basic OnJ1bnNieC1zZWNyZXQtMA==\r\n"
+			"Transfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\nB: c\r\n\r\n\xff"
+			"HTTP/1.1 100 A\r\n\r\nHTTP/1.1 200 A\r\nTransfer-Encoding: chunked\r\n\r\n"
+			"8\r\nzq:xj:kv\r\n0\r\nA: zq:xj:kv\r\n\r\n");
+	save_text("rewrite",
+		  ASKED "Range: bytes=1-2\r\n\r\n\xffHTTP/1.1 206 A\r\nContent-Length: 8\r\n"
+			"Content-Range: bytes 0-7/8\r\n\r\nzq:xj:kv");
+	save_text("rewrite",
+		  ASKED "\r\n\xffHTTP/1.0 200 A\r\nContent-Encoding: deflate\r\n\r\nx\x9cK\x04");
+	save_text("rewrite",
+		  ASKED "Connection: upgrade\r\nUpgrade: websocket\r\n\r\n\xff"
+			"HTTP/1.1 101 A\r\n\r\n\x01\x03zq:\x80\x05xj:kv\x81\x08zq:xj:kv");
+}
+
 int main(void)
 {
 	save_greetings();
@@ -127,5 +145,6 @@ int main(void)
 	save_payloads();
 	save_frames();
 	save_transfer();
+	save_conversations();
 	return 0;
 }

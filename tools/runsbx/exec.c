@@ -30,6 +30,21 @@ static int describe(struct run *run, struct command_spec *spec, struct buf *why)
 	return err;
 }
 
+/* The sentry reads the command itself, and must never see a secret's value. */
+static int vet(const struct run *run, struct command_spec spec, struct buf *why)
+{
+	automessage struct control_message answer = { 0 };
+	autobuf struct buf payload = { 0 };
+	autoclose int connection = client_connect(run->options->id, why);
+
+	if (connection < 0)
+		return connection;
+	spec.argv = (const char **)run->command;
+	spec.terminal_fd = -1;
+	control_encode_command(&payload, &spec);
+	return client_ask(connection, CONTROL_VET, &payload, NULL, 0, &answer, why);
+}
+
 static int enter(struct run *run, struct buf *why)
 {
 	struct command_spec spec;
@@ -39,6 +54,8 @@ static int enter(struct run *run, struct buf *why)
 		err = run_open_report(run, why);
 	if (err == 0)
 		err = describe(run, &spec, why);
+	if (err == 0)
+		err = vet(run, spec, why);
 	if (err < 0)
 		return err;
 	run->sentry.socket = client_connect(run->options->id, why);

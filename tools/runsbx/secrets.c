@@ -169,16 +169,16 @@ static bool holds(const char *text, const char *value)
 }
 
 static int check_kept_out(const char *name, const char *value, const char *const *envp,
-			  char *const *command, struct buf *why)
+			  const char *const *command, struct buf *why)
 {
 	for (; *envp; envp++) {
 		const int length = (int)strcspn(*envp, "=");
 
-		if (holds(*envp + length + 1, value))
+		if ((*envp)[length] && holds(*envp + length + 1, value))
 			return explain(why, -EINVAL,
 				       "the variable %.*s would take the value of --secret %s into "
-				       "the sandbox; leave it out, or make it a --secret too",
-				       length, *envp, name);
+				       "the sandbox; leave it out, since $%s stands for it there",
+				       length, *envp, name, name);
 	}
 	for (; *command; command++) {
 		if (holds(*command, value))
@@ -190,24 +190,41 @@ static int check_kept_out(const char *name, const char *value, const char *const
 	return 0;
 }
 
+int secrets_check(const struct secrets *secrets, const char *const *envp,
+		  const char *const *command, struct buf *why)
+{
+	struct reader settings = reader_of(secrets->settings.data, secrets->settings.length);
+	autofree char *name = NULL;
+	enum setting kind;
+	const char *text;
+	int err = 0;
+
+	while (err == 0 && settings_next(&settings, &kind, &text)) {
+		if (kind == SETTING_SECRET) {
+			free(name);
+			name = xasprintf("%.*s", (int)strcspn(text, "=@"), text);
+		} else if (kind == SETTING_VALUE) {
+			err = check_kept_out(name, text, envp, command, why);
+		}
+	}
+	return err;
+}
+
 static int load_secret(struct run *run, const char *text, struct buf *why)
 {
-	const struct environment *environment = &run->plan.environment;
-	struct secrets *secrets = &run->secrets;
+	struct buf *settings = &run->secrets.settings;
 	autospec struct secret_spec spec;
 	autobuf struct buf value = { 0 };
 
 	(void)secret_parse(text, &spec);
 
 	int err = get_value(&spec, &value, why);
-	if (err == 0)
-		err = check_kept_out(spec.name, value.data, environment->envp, run->command, why);
 	if (err < 0)
 		return err;
-	settings_add(&secrets->settings, SETTING_SECRET, text);
-	settings_add(&secrets->settings, SETTING_PLACEHOLDER,
-		     find_placeholder(environment, spec.name));
-	settings_add(&secrets->settings, SETTING_VALUE, value.data);
+	settings_add(settings, SETTING_SECRET, text);
+	settings_add(settings, SETTING_PLACEHOLDER,
+		     find_placeholder(&run->plan.environment, spec.name));
+	settings_add(settings, SETTING_VALUE, value.data);
 	return 0;
 }
 
@@ -299,7 +316,10 @@ int secrets_load(struct run *run, struct buf *why)
 		err = load_identities(&secrets->settings, options, run->id, why);
 	for (size_t i = 0; i < options->secrets.count && err == 0; i++)
 		err = load_secret(run, options->secrets.items[i], why);
-	return err;
+	if (err < 0)
+		return err;
+	return secrets_check(secrets, run->plan.environment.envp, (const char *const *)run->command,
+			     why);
 }
 
 void secrets_free(struct secrets *secrets)

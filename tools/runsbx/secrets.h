@@ -19,10 +19,11 @@ struct secrets {
 int secrets_plan(const struct secret_options *options, struct environment *environment,
 		 struct rule_set *rules, struct buf *why);
 
-/*
- * Gets the values, keys and certificates for a run whose plan is built. Fails if its environment or
- * its command holds a value.
- */
+/* Gets the values, keys and certificates for a run whose plan is built, and checks its command. */
 int secrets_load(struct run *run, struct buf *why);
+
+/* Fails if a variable or a word of a command would take a value into the sandbox. */
+int secrets_check(const struct secrets *secrets, const char *const *envp,
+		  const char *const *command, struct buf *why);
 
 void secrets_free(struct secrets *secrets);

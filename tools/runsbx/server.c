@@ -129,7 +129,24 @@ static bool begin_deletion(struct run *run, struct control_message *request, int
 	return true;
 }
 
+static bool vet_command(struct run *run, struct control_message *request, int connection)
+{
+	autobuf struct buf why = { 0 };
+	struct command_spec spec;
+
+	if (control_decode_command(&request->payload, &spec) < 0)
+		return refuse(run, connection, "cannot read the command; pass fewer variables");
+	buf_printf(&why, "keeps secrets, and ");
+	if (secrets_check(&run->secrets, spec.envp, spec.argv, &why) < 0)
+		refuse(run, connection, why.data);
+	else
+		(void)control_send(connection, CONTROL_DONE, NULL, NULL, 0);
+	command_spec_free(&spec);
+	return false;
+}
+
 static const struct request_route routes[] = {
+	{ .type = CONTROL_VET, .serve = vet_command },
 	{ .type = CONTROL_EXEC, .to_sentry = true, .serve = admit_exec },
 	{ .type = CONTROL_PAUSE, .to_sentry = true, .serve = note_pause },
 	{ .type = CONTROL_RESUME, .to_sentry = true, .serve = note_pause },
