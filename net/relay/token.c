@@ -111,10 +111,19 @@ static bool find_key_id(struct signer *signer)
 	return true;
 }
 
+/* After parameters or a certificate, OpenSSL 3.0 reads a key in a form that hides its numbers. */
+static const char *find_key(const char *pem)
+{
+	const char *label = strstr(pem, "PRIVATE KEY-----");
+	const char *line = label ? memrchr(pem, '\n', (size_t)(label - pem)) : NULL;
+
+	return line ? line + 1 : pem;
+}
+
 struct signer *signer_new(const char *pem, const char **fault)
 {
 	struct signer *signer = xcalloc(1, sizeof(*signer));
-	BIO *memory = BIO_new_mem_buf(pem, -1);
+	BIO *memory = BIO_new_mem_buf(find_key(pem), -1);
 
 	/* An empty passphrase keeps OpenSSL from asking for one. */
 	signer->key = memory ? PEM_read_bio_PrivateKey(memory, NULL, NULL, (char[]){ "" }) : NULL;

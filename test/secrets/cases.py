@@ -187,7 +187,7 @@ def nginx_serves_large_ranged_and_compressed_files() -> None:
         temporary = "".join(f"{kind}_temp_path .;" for kind in
                             ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
         Path("nginx.conf").write_text(f"""
-            daemon off; master_process off; pid pid; events {{}}
+            daemon off; user root; pid pid; events {{}}
             http {{ access_log off; {temporary} gzip on; gzip_types *; gzip_min_length 1;
                 server {{ listen 127.0.0.1:{listener.getsockname()[1]} ssl http2; root .;
                     ssl_certificate {CERTIFICATE}; ssl_certificate_key {CERTIFICATE};
@@ -249,7 +249,7 @@ def pipelines_websockets_and_broken_replies() -> None:
             request.wfile.write(b"HTTP/1.1 101 Go\r\n\r\n")
             request.wfile.write(b"\x81%c%s" % (len(value) + 4, request.rfile.read(4) + value))
         elif request.path == "/short":
-            request.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\nshort")
+            request.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\nshort.")
         else:
             request.reply(value + b"\n", Connection="close" if request.close_connection else "keep-alive")
 
@@ -263,7 +263,7 @@ def pipelines_websockets_and_broken_replies() -> None:
         talk "POST / {head}Content-Length: 4\\r\\nTransfer-Encoding: chunked\\r\\n\\r\\n" | head -c 12
         echo; {CURL} {server.url}/short || echo " failed"
     """)
-    equal(output, f"3\nping{STARS}\nHTTP/1.1 400\nshort failed\n")
+    equal(output, f"3\nping{STARS}\nHTTP/1.1 400\nshort. failed\n")
     equal(server.authorizations(), [VALUE] * 5)
 
 
@@ -276,12 +276,13 @@ def a_command_is_asked_again_without_stalling_others() -> None:
     flags = [*secret(server, "=cmd:echo $PREFIX$(cat values) | grep made"), "--secret-refresh=1ms",
              f"--secret=KEY=file:key@{other.host}"]
     Path("key").write_text("second-made-up")
-    script = f"""while read -r url; do {CURL} "$url" & done"""
+    script = f"""echo ready; while read -r url; do {CURL} "$url" & done"""
     with running(["env", "PREFIX=up-", *words(*network(), *flags, "--", "sh", "-c", script)]) as process:
         def ask(url: str) -> None:
             print(url, file=process.stdin, flush=True)
 
         Path("values").write_text("made-0000")
+        equal(process.stdout.readline(), "ready\n")
         for value, expected in ("made-1111", 1), ("made-2222", 2), ("fails", 3):
             ask(server.url)
             with open("values", "w") as command:
@@ -304,7 +305,7 @@ def a_command_ends_with_the_sandbox() -> None:
     os.mkfifo("held")
     source = "=cmd:mkdir once && echo made-up-once || sleep 100 >held"
     with running(words(*network(), *secret(server, source), "--secret-refresh=1ms", "--",
-                       "curl", server.url)) as process, open("held") as held:
+                       "curl", "-s", server.url)) as process, open("held") as held:
         process.kill()
         equal(held.read(), "")
 
@@ -333,8 +334,8 @@ def values_stay_out_of_the_sentry_and_guests() -> None:
     flags = [*secret(server), f"--secret=A=file:file@{server.host}", "--env=TOKEN",
              f"--secret=B=cmd:printf made-up-%s by-a-command@{server.host}",
              f"--identity=spiffe://a.test/job@{server.host}", "--identity-key=key.pem"]
-    script = f'curl -sS -H "Authorization: $TOKEN $A $B" {server.url}; cat file key.pem; echo $$; read a'
-    with running(words(*network(), *flags, "--", "sh", "-c", script), stderr=subprocess.DEVNULL) as process:
+    script = f'curl -sS -H "Authorization: $TOKEN $A $B" {server.url}; cat file key.pem 2>&-; echo $$; read a'
+    with running(words(*network(), *flags, "--", "sh", "-c", script)) as process:
         equal(process.stdout.readline().split(), ["*" * len(value) for value in values])
         guest = int(process.stdout.readline())
         equal(server.authorizations(), [" ".join(values)])
@@ -361,9 +362,13 @@ def values_cannot_be_passed_in_by_mistake() -> None:
         for arguments, cause in *mistakes, (["-e", "TOKEN", "--", "true"], "the variable TOKEN"):
             assert cause in runsbx("exec", "box", *arguments, status=125, COPY=VALUE)
         equal(runsbx("exec", "box", "--", "sh", "-c", f"{CURL} {server.url}"), STARS + "\n")
+        runsbx("exec", "box", "--", "sh", "-c", 'echo "$TOKEN" >saved')
+        runsbx("fork", "box", "copy", "--detach")
+        runsbx("exec", "copy", "--", "sh", "-c", f"TOKEN=$(cat saved); {CURL} {server.url}")
+        runsbx("delete", "copy", "--force")
     finally:
         runsbx("delete", "box", "--force")
-    equal(server.authorizations(), [VALUE])
+    equal(server.authorizations(), [VALUE] * 2)
 
 
 def files_are_read_as_people_save_them_and_hidden() -> None:

@@ -263,8 +263,8 @@ Test(rewrite, masks_across_chunks_and_holds_back_nothing_else)
 	cr_assert_str_eq(guest_body(), "data: 1\n\n");
 	reply("8\r\n made-up\r\n");
 	cr_assert_str_eq(guest_body(), "data: 1\n\n ");
-	reply("8\r\n/value+1\r\n");
-	cr_assert_str_eq(guest_body(), "data: 1\n\n " STARS);
+	reply("9\r\n/value+1\n\r\n");
+	cr_assert_str_eq(guest_body(), "data: 1\n\n " STARS "\n");
 }
 
 Test(rewrite, masks_a_value_at_any_offset_in_base64)

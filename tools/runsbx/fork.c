@@ -12,17 +12,13 @@
 #include "tools/runsbx/verbs.h"
 
 /*
- * The environment goes as it came out, since the caller's may differ by now. Secrets get new
- * placeholders, and another user's HOME and USER come from that user's entry.
+ * The environment goes as it came out, since the caller's may differ by now. Another user's
+ * HOME and USER come from that user's entry.
  */
 static bool is_inherited(const struct run *run, const char *variable)
 {
 	const struct environment *environment = &run->plan.environment;
 
-	for (size_t i = 0; i < environment->placeholders.count; i++) {
-		if (streq(environment->placeholders.items[i], variable))
-			return false;
-	}
 	if (!run->options->user && run->plan.config.rootfs.kind == ROOTFS_HOST)
 		return true;
 	return (environment->sets_home || !skip_prefix(variable, "HOME=")) &&

@@ -165,7 +165,7 @@ int plan_build(struct plan *plan, const struct options *options, struct buf *why
 	if (err == 0)
 		err = add_rootfs(plan, options, why);
 	if (err == 0)
-		err = secrets_plan(&options->secret, &plan->environment, &plan->rules, why);
+		err = secrets_plan(plan, options, why);
 	if (err == 0)
 		err = environment_build(&plan->environment, options, environ, why);
 	return err < 0 ? err : add_rules(plan, options, why);

@@ -62,11 +62,29 @@ static int hide_file(struct rule_set *rules, const char *flag, const char *typed
 	return 0;
 }
 
-static int plan_secret(const char *text, struct environment *environment, struct rule_set *rules,
+/* A fork is given its parent's by --env, so that one which a guest has saved in a file still works.
+ */
+static char *choose_placeholder(const char *name, const struct strlist *env)
+{
+	autofree char *start = xasprintf("%s=" PLACEHOLDER_PREFIX, name);
+	autofree char *fresh = random_hex();
+	const char *digits = fresh;
+
+	for (size_t i = 0; i < env->count; i++) {
+		const char *given = skip_prefix(env->items[i], start);
+
+		if (given && strlen(given) == strlen(fresh) &&
+		    !given[strspn(given, "0123456789abcdef")])
+			digits = given;
+	}
+	return xasprintf("%s%s", start, digits);
+}
+
+static int plan_secret(struct plan *plan, const char *text, const struct strlist *env,
 		       struct buf *why)
 {
+	struct environment *environment = &plan->environment;
 	autospec struct secret_spec spec;
-	autofree char *digits = random_hex();
 
 	(void)secret_parse(text, &spec);
 	if (find_placeholder(environment, spec.name))
@@ -74,14 +92,14 @@ static int plan_secret(const char *text, struct environment *environment, struct
 			why, -EINVAL,
 			"--secret %s is given twice; list all its hosts at once, with commas",
 			spec.name);
-	strlist_add(&environment->placeholders,
-		    xasprintf("%s=" PLACEHOLDER_PREFIX "%s", spec.name, digits));
-	return spec.source == SOURCE_FILE ? hide_file(rules, "--secret", spec.argument, why) : 0;
+	strlist_add(&environment->placeholders, choose_placeholder(spec.name, env));
+	return spec.source == SOURCE_FILE ? hide_file(&plan->rules, "--secret", spec.argument, why)
+					  : 0;
 }
 
-int secrets_plan(const struct secret_options *options, struct environment *environment,
-		 struct rule_set *rules, struct buf *why)
+int secrets_plan(struct plan *plan, const struct options *all, struct buf *why)
 {
+	const struct secret_options *options = &all->secret;
 	int err = 0;
 
 	if (options->identities.count && !options->identity_key)
@@ -93,13 +111,13 @@ int secrets_plan(const struct secret_options *options, struct environment *envir
 	if (!options->secrets.count && !options->identities.count && !options->ca_files.count)
 		return 0;
 	for (size_t i = 0; i < ARRAY_SIZE(trust_variables); i++)
-		strlist_add(&environment->entries,
+		strlist_add(&plan->environment.entries,
 			    xasprintf("%s=" TRUST_FOLDER "/%s", trust_variables[i].name,
 				      trust_variables[i].file));
 	if (options->identity_key)
-		err = hide_file(rules, "--identity-key", options->identity_key, why);
+		err = hide_file(&plan->rules, "--identity-key", options->identity_key, why);
 	for (size_t i = 0; i < options->secrets.count && err == 0; i++)
-		err = plan_secret(options->secrets.items[i], environment, rules, why);
+		err = plan_secret(plan, options->secrets.items[i], &all->env, why);
 	return err;
 }
 

@@ -1,8 +1,7 @@
 /* runsbx's side of secrets: what the guest is given in their place, and what the relay is given. */
 #pragma once
 
-#include "tools/runsbx/environment.h"
-#include "tools/runsbx/rules.h"
+#include "tools/runsbx/plan.h"
 
 struct run;
 
@@ -16,8 +15,7 @@ struct secrets {
  * Hides the files of secrets and keys, and adds the placeholders and the variables that lead to the
  * certificates, before environment_build(). Reads and runs nothing.
  */
-int secrets_plan(const struct secret_options *options, struct environment *environment,
-		 struct rule_set *rules, struct buf *why);
+int secrets_plan(struct plan *plan, const struct options *all, struct buf *why);
 
 /* Gets the values, keys and certificates for a run whose plan is built, and checks its command. */
 int secrets_load(struct run *run, struct buf *why);
