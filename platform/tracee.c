@@ -13,6 +13,10 @@
 /* Stops handled in one turn of the loop, so that busy guests cannot starve the rest. */
 #define STOPS_PER_TURN 64
 
+/* Above so many tracees, a search through all waits this long for each of them. */
+#define FEW_TRACEES 128
+#define SEARCH_DELAY_NS 1000
+
 /* How often a child that no parent has reported is looked at again. */
 #define UNCLAIMED_PERIOD_NS (20 * NS_PER_MS)
 
@@ -28,6 +32,9 @@ const struct trap_hooks *trap_hooks;
 
 static struct hash_table by_tid;
 static struct list tracees, early_stops;
+
+/* The last thread that began a clone, and a new one that has not stopped yet. */
+static struct tracee *newest_parent, *newest_child;
 static bool paused, over;
 static struct rusage last_usage;
 
@@ -84,6 +91,12 @@ static void kill_and_resume(pid_t tid)
 {
 	kill(tid, SIGKILL);
 	ptrace(PTRACE_CONT, tid, NULL, NULL);
+}
+
+void trap_expect_child(struct tracee *tracee)
+{
+	tracee->cloning_since = monotonic_ns();
+	newest_parent = tracee;
 }
 
 static bool take_early_stop(pid_t tid, int *status)
@@ -154,6 +167,10 @@ static void on_stranger(pid_t tid, int status)
 
 static void on_death(struct tracee *tracee, int status)
 {
+	if (tracee == newest_parent)
+		newest_parent = NULL;
+	if (tracee == newest_child)
+		newest_child = NULL;
 	trap_end_call(tracee);
 	hash_remove(&by_tid, &tracee->link);
 	list_remove(&tracee->sibling);
@@ -219,6 +236,8 @@ static void on_clone(struct tracee *parent, int event)
 	bool held = follow_event(parent, event, (unsigned long)tid);
 	if (child && take_early_stop(tid, &status))
 		on_event_stop(child, WSTOPSIG(status));
+	else
+		newest_child = child;
 	if (!held)
 		tracee_resume(parent, 0);
 }
@@ -303,6 +322,8 @@ static void on_stop(struct tracee *tracee, int status)
 {
 	int event = status >> 16;
 
+	if (tracee == newest_child)
+		newest_child = NULL;
 	tracee->group_stopped = false;
 	if (tracee->state == TRACEE_RUNNING)
 		tracee->cloning_since = 0;
@@ -341,15 +362,18 @@ void trap_before_reaping(void (*hook)(struct tracee *tracee))
 	before_reaping = hook;
 }
 
-static pid_t next_report(int *status)
+/* Of the thread `which`, or with -1 of any. */
+static pid_t next_report(pid_t which, int *status)
 {
 	/* It costs a little at every stop, and only commands that enter a sandbox need it. */
 	struct rusage *usage = zygote_is_used() ? &last_usage : NULL;
 	siginfo_t info = { 0 };
 
 	if (!before_reaping)
-		return wait4(-1, status, WNOHANG | __WALL, usage);
-	if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 || !info.si_pid)
+		return wait4(which, status, WNOHANG | __WALL, usage);
+	if (waitid(which < 0 ? P_ALL : P_PID, (id_t)which, &info,
+		   WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 ||
+	    !info.si_pid)
 		return 0;
 
 	struct tracee *tracee = tracee_find(info.si_pid);
@@ -363,35 +387,57 @@ const struct rusage *trap_last_usage(void)
 	return &last_usage;
 }
 
+static bool collect_stop(pid_t which)
+{
+	int status;
+	pid_t tid = paused ? 0 : next_report(which, &status);
+
+	if (tid <= 0)
+		return false;
+	struct tracee *tracee = tracee_find(tid);
+	if (!tracee && zygote_owns(tid))
+		zygote_report(tid, status);
+	else if (!tracee)
+		on_stranger(tid, status);
+	else if (WIFSTOPPED(status))
+		on_stop(tracee, status);
+	else
+		on_death(tracee, status);
+	return true;
+}
+
 static void collect_stops(struct timer *again)
 {
 	for (int i = 0; i < STOPS_PER_TURN; i++) {
-		int status;
-		pid_t tid = paused ? 0 : next_report(&status);
-
-		if (tid <= 0)
+		if (!collect_stop(-1))
 			return;
-		struct tracee *tracee = tracee_find(tid);
-		if (!tracee && zygote_owns(tid))
-			zygote_report(tid, status);
-		else if (!tracee)
-			on_stranger(tid, status);
-		else if (WIFSTOPPED(status))
-			on_stop(tracee, status);
-		else
-			on_death(tracee, status);
 	}
 	timer_start(again, 0);
 }
 
 static struct timer collector = { .fire = collect_stops };
 
+/*
+ * The host looks at every tracee to find any stop, but finds a named one at once. So among many,
+ * the search for stops whose signals have merged is put off, unless they are a clone's two.
+ */
 static void on_sigchld(struct watch *watch, uint32_t events)
 {
 	struct signalfd_siginfo info;
 
-	if (read(watch->fd, &info, sizeof(info)) > 0)
+	if (read(watch->fd, &info, sizeof(info)) <= 0)
+		return;
+	if (by_tid.count <= FEW_TRACEES) {
 		collect_stops(&collector);
+		return;
+	}
+	collect_stop((pid_t)info.ssi_pid);
+	if (newest_parent && newest_parent->cloning_since)
+		collect_stop(newest_parent->tid);
+	if (newest_child)
+		collect_stop(newest_child->tid);
+	if (!timer_pending(&collector))
+		timer_start(&collector, monotonic_ns() + (int64_t)by_tid.count * SEARCH_DELAY_NS);
 }
 
 /*

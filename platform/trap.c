@@ -73,11 +73,6 @@ long trap_continue_until(struct tracee *tracee, int64_t deadline)
 	return trap_continue(tracee, TRAP_PROMPT);
 }
 
-void trap_expect_child(struct tracee *tracee)
-{
-	tracee->cloning_since = monotonic_ns();
-}
-
 long trap_substitute(struct tracee *tracee, struct syscall call, enum trap_blocking blocking,
 		     trap_step *then)
 {
