@@ -4,6 +4,7 @@ Usage: RUNSBX=PROGRAM cases.py CASE, in an empty folder. test/e2e/secrets.c list
 """
 
 import base64
+import contextlib
 import gzip
 import hashlib
 import json
@@ -53,11 +54,12 @@ print(web.urlopen(request, context=strict).read().decode(), end="")'
 def other_hosts_are_not_touched() -> None:
     server = Server(CERTIFICATE)
     other = f"other.test:{server.port}"
-    output = sandboxed([*secret(server), f"--allow-net={other}"], f"""
+    output = sandboxed([*secret(server), f"--allow-net={other}", "--report=report"], f"""
         echo "$TOKEN"
         {CURL} https://{other}
         for host in {other} {server.host}; do
-            openssl s_client -connect $host </dev/null 2>/dev/null | grep -o '^issuer=O *= *[a-zA-Z]*'
+            openssl s_client -connect $host </dev/null 2>/dev/null |
+                grep -o '^issuer=O *= *[a-zA-Z]*'
         done
         {CURL} -H 'Host: other.test' -o /dev/null -w '%{{http_code}}\\n' {server.url}
         openssl s_client -connect {server.host} -servername other.test </dev/null >/dev/null ||
@@ -66,12 +68,14 @@ def other_hosts_are_not_touched() -> None:
     assert re.fullmatch("runsbx-secret-[0-9a-f]{32}", output[0]), output
     equal(output[1:], [output[0], "issuer=O=Test", "issuer=O=runsbx", "421", "refused"])
     equal(server.authorizations(), output[:1])
+    equal(json.loads(Path("report").read_text())["denied"], 2)
 
 
 def each_host_gets_its_own() -> None:
     server = Server(CERTIFICATE)
     port = server.port
-    flags = [f"--secret=TOKEN@*.api.test:{port}", f"--secret=KEY@other.test:{port}, localhost:{port}"]
+    flags = [f"--secret=TOKEN@*.api.test:{port}",
+             f"--secret=KEY@other.test:{port}, localhost:{port}"]
     names = ["eu.api.test", "other.test", "localhost"]
     script = "".join(f'curl -sS -H "Authorization: $TOKEN $KEY" https://{name}:{port};'
                      for name in names)
@@ -89,7 +93,8 @@ def the_authority_is_constrained() -> None:
     constraints = extensions.get_extension_for_class(x509.NameConstraints)
     assert constraints.critical
     equal(constraints.value.permitted_subtrees, [x509.DNSName("api.test")])
-    equal([str(block.value) for block in constraints.value.excluded_subtrees], ["0.0.0.0/0", "::/0"])
+    equal([str(block.value) for block in constraints.value.excluded_subtrees],
+          ["0.0.0.0/0", "::/0"])
     bundle = sandboxed(["--secret=TOKEN@api.test"], 'cat "$SSL_CERT_FILE"')
     assert pem not in bundle, "two sandboxes share an authority"
     assert bundle.endswith(Path("/etc/ssl/certs/ca-certificates.crt").read_text())
@@ -154,10 +159,11 @@ def git_clones_and_pushes() -> None:
         if request.headers["Authorization"] != basic:
             return request.reply(b"", 401, WWW_Authenticate="Basic")
         path, _, query = request.path.partition("?")
-        head, _, output = subprocess.check_output(["git", "http-backend"], input=body, env=environment(
+        answer = subprocess.check_output(["git", "http-backend"], input=body, env=environment(
             GIT_PROJECT_ROOT=".", GIT_HTTP_EXPORT_ALL="1", REMOTE_USER="me", PATH_INFO=path,
             QUERY_STRING=query, REQUEST_METHOD=request.command,
-            CONTENT_TYPE=request.headers["Content-Type"] or "")).partition(b"\r\n\r\n")
+            CONTENT_TYPE=request.headers["Content-Type"] or ""))
+        head, _, output = answer.partition(b"\r\n\r\n")
         request.reply(output, **dict(line.split(": ") for line in head.decode().splitlines()))
 
     def git(*arguments: str) -> str:
@@ -210,7 +216,8 @@ def nginx_serves_large_ranged_and_compressed_files() -> None:
             """)
     equal(output.split(), [hashlib.sha256(masked).hexdigest(), "-", "****", "***",
                            "Content-Length:", str(len(content)), "Echo:", STARS,
-                           "Content-Length:", str(len(VALUE) + 1), STARS, f"<{STARS}>", "50", STARS])
+                           "Content-Length:", str(len(VALUE) + 1), STARS,
+                           f"<{STARS}>", "50", STARS])
 
 
 def streams_flow_in_bounded_memory() -> None:
@@ -234,7 +241,8 @@ def streams_flow_in_bounded_memory() -> None:
         before = status.read_text()
         heard.set()
         equal([process.stdout.readline().strip() for _ in range(3)], [STARS, str(size), str(size)])
-        peaks = [int(re.findall(r"VmHWM:\s*(\d+)", text)[0]) for text in [before, status.read_text()]]
+        peaks = [int(re.findall(r"VmHWM:\s*(\d+)", text)[0])
+                 for text in [before, status.read_text()]]
         # A sanitizer keeps freed memory.
         sanitized = b"__asan_init" in Path(os.environ["RUNSBX"]).read_bytes()
         assert sanitized or peaks[1] - peaks[0] < 8 << 10, peaks
@@ -251,7 +259,8 @@ def pipelines_websockets_and_broken_replies() -> None:
         elif request.path == "/short":
             request.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\nshort.")
         else:
-            request.reply(value + b"\n", Connection="close" if request.close_connection else "keep-alive")
+            request.reply(value + b"\n",
+                          Connection="close" if request.close_connection else "keep-alive")
 
     server = Server(CERTIFICATE, answer)
     head = "HTTP/1.1\\r\\nHost: api.test\\r\\nAuthorization: $TOKEN\\r\\n"
@@ -260,7 +269,8 @@ def pipelines_websockets_and_broken_replies() -> None:
         talk "GET / {head}\\r\\nGET / {head}\\r\\nGET /last {head}\\r\\n" | grep -c '^[*]'
         talk "GET /socket {head}Connection: Upgrade\\r\\nUpgrade: websocket\\r\\n\\r\\nping" |
             grep -ao 'ping.*'
-        talk "POST / {head}Content-Length: 4\\r\\nTransfer-Encoding: chunked\\r\\n\\r\\n" | head -c 12
+        talk "POST / {head}Content-Length: 4\\r\\nTransfer-Encoding: chunked\\r\\n\\r\\n" |
+            head -c 12
         echo; {CURL} {server.url}/short || echo " failed"
     """)
     equal(output, f"3\nping{STARS}\nHTTP/1.1 400\nshort. failed\n")
@@ -277,7 +287,8 @@ def a_command_is_asked_again_without_stalling_others() -> None:
              f"--secret=KEY=file:key@{other.host}"]
     Path("key").write_text("second-made-up")
     script = f"""echo ready; while read -r url; do {CURL} "$url" & done"""
-    with running(["env", "PREFIX=up-", *words(*network(), *flags, "--", "sh", "-c", script)]) as process:
+    command_line = words(*network(), *flags, "--", "sh", "-c", script)
+    with running(["env", "PREFIX=up-", *command_line]) as process:
         def ask(url: str) -> None:
             print(url, file=process.stdin, flush=True)
 
@@ -311,16 +322,16 @@ def a_command_ends_with_the_sandbox() -> None:
 
 
 def memory_of(pid: int) -> bytes:
-    """All that is resident, so a sanitizer's vast reservations cost nothing."""
+    """Every mapping in use, but for a sanitizer's vast ones."""
     found = []
     with open(f"/proc/{pid}/mem", "rb", 0) as memory:
         for start, end, resident in re.findall(r"^(\w+)-(\w+) r.*?^Rss: *(\d+)",
                                                Path(f"/proc/{pid}/smaps").read_text(), re.M | re.S):
-            if int(resident) and int(end, 16) - int(start, 16) < 64 << 20:
-                try:
-                    found.append(os.pread(memory.fileno(), int(end, 16) - int(start, 16), int(start, 16)))
-                except OSError:
-                    pass
+            size = int(end, 16) - int(start, 16)
+            if int(resident) and size < 64 << 20:
+                # The kernel's own pages cannot be read.
+                with contextlib.suppress(OSError):
+                    found.append(os.pread(memory.fileno(), size, int(start, 16)))
     return b"".join(found)
 
 
@@ -334,12 +345,14 @@ def values_stay_out_of_the_sentry_and_guests() -> None:
     flags = [*secret(server), f"--secret=A=file:file@{server.host}", "--env=TOKEN",
              f"--secret=B=cmd:printf made-up-%s by-a-command@{server.host}",
              f"--identity=spiffe://a.test/job@{server.host}", "--identity-key=key.pem"]
-    script = f'curl -sS -H "Authorization: $TOKEN $A $B" {server.url}; cat file key.pem 2>&-; echo $$; read a'
+    script = f"""curl -sS -H "Authorization: $TOKEN $A $B" {server.url}
+                 cat file key.pem 2>&-; echo $$; read a"""
     with running(words(*network(), *flags, "--", "sh", "-c", script)) as process:
         equal(process.stdout.readline().split(), ["*" * len(value) for value in values])
         guest = int(process.stdout.readline())
         equal(server.authorizations(), [" ".join(values)])
-        values += [Path("key.pem").read_text().splitlines()[-3], server.seen[0]["X-Runsbx-Identity"][-40:]]
+        values += [Path("key.pem").read_text().splitlines()[-3],
+                   server.seen[0]["X-Runsbx-Identity"][-40:]]
         relay = child_named(process.pid, "runsbx-relay")
         assert VALUE.encode() in memory_of(relay), "the search cannot find what is there"
         for pid in child_named(process.pid, "runsbx-sentry"), guest:
@@ -351,7 +364,8 @@ def values_stay_out_of_the_sentry_and_guests() -> None:
 def values_cannot_be_passed_in_by_mistake() -> None:
     flags = [*network(), "--secret=TOKEN@api.test"]
     Path("env").write_text(f"TOKEN={VALUE}\n")
-    assert runsbx(*flags, "-e", "TOKEN", "--env-file=env", "--", "printenv", "TOKEN").startswith("runsbx-")
+    given = runsbx(*flags, "-e", "TOKEN", "--env-file=env", "--", "printenv", "TOKEN")
+    assert given.startswith("runsbx-secret-")
     mistakes = [(["-e", "COPY", "--", "true"], "the variable COPY"),
                 (["--", "echo", f"Bearer {VALUE}"], "the command holds")]
     for arguments, cause in mistakes:
@@ -373,14 +387,16 @@ def values_cannot_be_passed_in_by_mistake() -> None:
 
 def files_are_read_as_people_save_them_and_hidden() -> None:
     server = Server(CERTIFICATE)
-    forms = [f"{VALUE}\n".encode(), f" {VALUE} \r\n\r\n".encode("utf-8-sig"), f"{VALUE}\r\n".encode("utf-16")]
-    Path("ca.pem").write_bytes(("A comment\n" + Path("ca.pem").read_text()).replace("\n", "\r\n").encode("utf-16"))
+    forms = [f"{VALUE}\n".encode(), f" {VALUE} \r\n\r\n".encode("utf-8-sig"),
+             f"{VALUE}\r\n".encode("utf-16")]
+    Path("ca.pem").write_text("A comment\n" + Path("ca.pem").read_text(), "utf-16", newline="\r\n")
     os.symlink("a@b", "link")
     for form in forms:
         Path("a@b").write_bytes(form)
         sandboxed([*secret(server, "=file:link"), "--share=.", "--show=a@b"],
                   f"{CURL} {server.url}; ! cat a@b && ! cat link")
-    subprocess.run(words(*network(), *secret(server, "=file:/dev/stdin"), "--", "sh", "-c", f"{CURL} {server.url}"),
+    subprocess.run(words(*network(), *secret(server, "=file:/dev/stdin"),
+                         "--", "sh", "-c", f"{CURL} {server.url}"),
                    input=forms[0], env=environment(), stdout=subprocess.DEVNULL, check=True)
     equal(server.authorizations(), [VALUE] * 4)
     runsbx("explain", *secret(server, "=file:~/a@b"), "path", "a@b", status=1)
@@ -396,17 +412,27 @@ def mistakes_are_named() -> None:
     Path("odd").write_bytes(private_pem(ec.generate_private_key(ec.SECP256K1())))
     identity, token = "--identity=spiffe://a.test/job@api.test", "--secret=TOKEN@api.test"
     for *flags, cause in [
-        ("--secret=TOKEN", "NAME@HOST"), ("--secret=TOKEN@*", "NAME@HOST"),
-        ("--secret=TOKEN@127.0.0.0/8", "NAME@HOST"), (f"--secret=TOKEN={VALUE}@api.test", "NAME@HOST"),
-        ("--secret=UNSET@api.test", "no variable UNSET"), (token, token, "twice"),
-        ("--secret=A=file:none@api.test", "No such file"), ("--secret=A=file:two@api.test", "several lines"),
-        ("--secret=A=cmd:true@api.test", "is empty"), ("--secret=A=cmd:exit 3@api.test", "status 3"),
-        ("--secret=A=cmd:yes@api.test", "16 KiB"), ("--ca-file=two", "no certificate"),
-        ("--ca-file=cut", "cut short"), (token, "--ca-file=bad", "damaged"),
-        (identity, "--identity-key"), ("--identity-key=odd", "nothing to sign"),
-        ("--identity=job@api.test", "spiffe://"), ("--identity=spiffe://a.test/../b@api.test", "spiffe://"),
+        ("--secret=TOKEN", "NAME@HOST"),
+        ("--secret=TOKEN@*", "NAME@HOST"),
+        ("--secret=TOKEN@127.0.0.0/8", "NAME@HOST"),
+        (f"--secret=TOKEN={VALUE}@api.test", "NAME@HOST"),
+        ("--secret=UNSET@api.test", "no variable UNSET"),
+        (token, token, "twice"),
+        ("--secret=A=file:none@api.test", "No such file"),
+        ("--secret=A=file:two@api.test", "several lines"),
+        ("--secret=A=cmd:true@api.test", "is empty"),
+        ("--secret=A=cmd:exit 3@api.test", "status 3"),
+        ("--secret=A=cmd:yes@api.test", "16 KiB"),
+        ("--ca-file=two", "no certificate"),
+        ("--ca-file=cut", "cut short"),
+        (token, "--ca-file=bad", "damaged"),
+        (identity, "--identity-key"),
+        ("--identity-key=odd", "nothing to sign"),
+        ("--identity=job@api.test", "spiffe://"),
+        ("--identity=spiffe://a.test/../b@api.test", "spiffe://"),
         ("--identity=spiffe://a.test/b@*.api.test", "spiffe://"),
-        (identity, "--identity-key=two", "no private key"), (identity, "--identity-key=locked", "passphrase"),
+        (identity, "--identity-key=two", "no private key"),
+        (identity, "--identity-key=locked", "passphrase"),
         (identity, "--identity-key=odd", "is not RSA"),
     ]:
         complaint = runsbx(*flags, "--", "true", status=125)
@@ -416,14 +442,17 @@ def mistakes_are_named() -> None:
 def trust_reaches_another_root_and_no_snapshot() -> None:
     server = Server(CERTIFICATE)
     curl = shutil.which("curl")
-    for path in [curl, "/bin/sh", *re.findall(r"/\S+", subprocess.check_output(["ldd", curl], text=True))]:
+    libraries = re.findall(r"/\S+", subprocess.check_output(["ldd", curl], text=True))
+    for path in curl, "/bin/sh", *libraries:
         os.makedirs("root" + os.path.dirname(path), exist_ok=True)
         shutil.copy(path, "root" + path)
-    output = runsbx(*network(), *secret(server), "--rootfs=root", "--export-tar=changes.tar", "-w/", "--", "/bin/sh",
-                    "-c", f"{CURL} {server.url} >reply; read -r a <reply; echo \"$a\"")
+    output = runsbx(*network(), *secret(server), "--rootfs=root", "--export-tar=changes.tar",
+                    "-w/", "--", "/bin/sh", "-c",
+                    f"{CURL} {server.url} >reply; read -r a <reply; echo \"$a\"")
     equal((output, server.authorizations()), (STARS + "\n", [VALUE]))
     archive = Path("changes.tar").read_bytes()
-    assert STARS.encode() in archive and VALUE.encode() not in archive and b"CERTIFICATE" not in archive
+    assert STARS.encode() in archive
+    assert VALUE.encode() not in archive and b"CERTIFICATE" not in archive
 
 
 def identity_tokens_verify() -> None:
@@ -451,8 +480,9 @@ def identity_tokens_verify() -> None:
         if algorithm in ("RS256", "EdDSA"):
             jwk = json.loads(jwt.get_algorithm_by_name(algorithm).to_jwk(key.public_key()))
             jwk.pop("key_ops", None)
-            digest = hashlib.sha256(json.dumps(jwk, sort_keys=True, separators=",:").encode()).digest()
-            equal(jwt.get_unverified_header(token)["kid"], base64.urlsafe_b64encode(digest).decode()[:-1])
+            digest = hashlib.sha256(json.dumps(jwk, sort_keys=True, separators=",:").encode())
+            equal(jwt.get_unverified_header(token)["kid"] + "=",
+                  base64.urlsafe_b64encode(digest.digest()).decode())
     equal(len(server.seen), 10)
 
 

@@ -69,9 +69,9 @@ class Authority:
         Path(path).write_bytes(made.public_bytes(serialization.Encoding.PEM) + private_pem(key))
 
     def issue(self, path: str, names: list[str] = NAMES, days: int = 1) -> str:
-        alternatives = [*map(x509.DNSName, names), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
+        loopback = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
         self._sign(path, ec.generate_private_key(ec.SECP256R1()), "Server",
-                   x509.SubjectAlternativeName(alternatives), days)
+                   x509.SubjectAlternativeName([*map(x509.DNSName, names), loopback]), days)
         return os.path.abspath(path)
 
 
@@ -160,7 +160,7 @@ def network(ca: bool = True) -> list[str]:
 def runsbx(*arguments: str, status: int = 0, **variables: str) -> str:
     """Returns the output, or for a failure the errors."""
     done = subprocess.run(words(*arguments), env=environment(**variables), text=True,
-                          stdin=subprocess.DEVNULL, capture_output=True, timeout=100)
+                          stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
     assert done.returncode == status and "Sanitizer" not in done.stderr, done
     assert VALUE not in done.stdout + done.stderr, done
     return done.stderr if status else done.stdout
@@ -182,7 +182,8 @@ def running(command: list[str], **options) -> Iterator[subprocess.Popen]:
 
 def child_named(parent: int, name: str) -> int:
     children = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
-    return next(int(pid) for pid in children if Path(f"/proc/{pid}/comm").read_text() == name + "\n")
+    return next(int(pid) for pid in children
+                if Path(f"/proc/{pid}/comm").read_text() == name + "\n")
 
 
 def skip(why: str) -> None:
