@@ -1,4 +1,5 @@
 /* Access checks, and changes of mode, owner, size and times. */
+#include "fs/refusal.h"
 #include "fs/vfs.h"
 
 #include <sys/inotify.h>
@@ -43,7 +44,7 @@ int vfs_chmod(const struct actor *actor, struct node *node, mode_t mode)
 	struct attr attr = { .mode = mode & ALLPERMS };
 
 	if (node->mount->read_only)
-		return -EROFS;
+		return refuse_write(node, NULL);
 	if (S_ISLNK(node->attr.mode))
 		return -EOPNOTSUPP;
 	if (!node_owned_by(node, actor->cred))
@@ -60,7 +61,7 @@ int vfs_chown(const struct actor *actor, struct node *node, uid_t uid, gid_t gid
 	unsigned int fields = (uid != (uid_t)-1 ? ATTR_UID : 0) | (gid != (gid_t)-1 ? ATTR_GID : 0);
 
 	if (node->mount->read_only)
-		return -EROFS;
+		return refuse_write(node, NULL);
 	if (fields && !cred_capable(cred, CAP_CHOWN)) {
 		if (node->attr.uid != cred->uid.fs || (fields & ATTR_UID && uid != node->attr.uid))
 			return -EPERM;
@@ -83,7 +84,7 @@ int vfs_truncate(const struct actor *actor, struct node *node, int64_t size)
 		return S_ISDIR(node->attr.mode) ? -EISDIR : -EINVAL;
 	int err = vfs_access(node, actor->cred, W_OK);
 	if (err < 0)
-		return err;
+		return err == -EROFS ? refuse_write(node, NULL) : err;
 	if (!cred_capable(actor->cred, CAP_FSETID))
 		fields |= drop_privilege(node, actor->cred, &attr);
 	return change(actor, node, fields, &attr, IN_MODIFY);
@@ -106,7 +107,7 @@ int vfs_set_times(const struct actor *actor, struct node *node, const struct tim
 	if (!is_valid_time(&attr.atime) || !is_valid_time(&attr.mtime))
 		return -EINVAL;
 	if (node->mount->read_only)
-		return -EROFS;
+		return refuse_write(node, NULL);
 	if (!node_owned_by(node, actor->cred)) {
 		if (attr.atime.tv_nsec != UTIME_NOW || attr.mtime.tv_nsec != UTIME_NOW)
 			return -EPERM;

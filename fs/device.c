@@ -2,6 +2,7 @@
 
 #include "fs/handle.h"
 #include "fs/overlay.h"
+#include "fs/refusal.h"
 #include "fs/vfs.h"
 
 #include <sys/sysmacros.h>
@@ -38,8 +39,10 @@ int device_open(struct node *node, const struct actor *actor, int flags)
 {
 	dev_t rdev = node->attr.rdev;
 
-	if (node->inert)
+	if (node->inert) {
+		refuse_inert(node);
 		return -EACCES;
+	}
 	list_for_each(driver, &drivers, struct driver, link) {
 		if (S_ISCHR(node->attr.mode) && major(rdev) == driver->major &&
 		    minor(rdev) >= driver->first_minor && minor(rdev) <= driver->last_minor)

@@ -1,4 +1,5 @@
 /* Making, linking, removing and renaming. */
+#include "fs/refusal.h"
 #include "fs/walk.h"
 
 #include <stdio.h>
@@ -51,7 +52,7 @@ int create_in(const struct actor *actor, struct node *dir, const char *name, str
 	int err = may_create(actor, dir);
 
 	if (err < 0)
-		return err;
+		return err == -EROFS ? refuse_write(dir, name) : err;
 	if ((S_ISCHR(spec.mode) || S_ISBLK(spec.mode)) && !cred_capable(actor->cred, CAP_MKNOD))
 		return -EPERM;
 	if (!dir->ops->create)
@@ -112,7 +113,7 @@ int vfs_link(const struct actor *actor, struct node *node, const struct guest_pa
 	if (err < 0)
 		return err;
 	if (walk.dir->mount->read_only)
-		return -EROFS;
+		return refuse_write(walk.dir, walk.name);
 	if (node->mount != walk.dir->mount)
 		return -EXDEV;
 	if (!may_link_to(actor, node))
@@ -150,7 +151,7 @@ static int remove_last(struct walk *walk, bool as_dir)
 	struct node *dir = walk->dir;
 
 	if (dir->mount->read_only)
-		return -EROFS;
+		return refuse_write(dir, walk->name);
 	int err = walk_lookup(walk, &node);
 	if (err < 0)
 		return err;
@@ -313,6 +314,6 @@ int vfs_rename(const struct actor *actor, const struct guest_path *from,
 	if (target.kind != LAST_NAME)
 		return flags & RENAME_NOREPLACE ? -EEXIST : -EBUSY;
 	if (source.dir->mount->read_only)
-		return -EROFS;
+		return refuse_write(source.dir, source.name);
 	return rename_last(&source, &target, flags);
 }

@@ -147,6 +147,8 @@ struct node_ops {
 	int (*watch_host)(struct node *node);
 	/* Whether the guest must not learn of `name`, which the host may have in `dir`. */
 	bool (*hides)(struct node *dir, const char *name);
+	/* The rule that hides `name`, if one does and the host has it. Else NULL. */
+	const char *(*conceals)(struct node *dir, const char *name);
 
 	/* The memfd of a file, if the sentry has it and a guest may have it open. Else NULL. */
 	const struct content *(*open_content)(struct node *node);
@@ -181,7 +183,7 @@ struct node {
 	bool unlinked; /* from that place */
 	bool idled;    /* `idle` has run; clear this to have it run again */
 	bool linkable; /* made by O_TMPFILE, and may still get a name */
-	bool inert;    /* a host device, which opens nothing */
+	bool inert;    /* a host device or socket, which opens nothing */
 	struct attr attr;
 	struct {
 		uint32_t epoch, ref;

@@ -1,6 +1,7 @@
 /* open(), and the listing of an open folder. */
 #include "fs/device.h"
 #include "fs/fifo.h"
+#include "fs/refusal.h"
 #include "fs/standin.h"
 #include "fs/view.h"
 #include "fs/walk.h"
@@ -43,6 +44,8 @@ static int may_open(const struct actor *actor, const struct node *node, int flag
 		return 0;
 
 	int err = vfs_access(node, actor->cred, want);
+	if (err == -EROFS)
+		return refuse_write(node, NULL);
 	if (err == 0 && flags & O_NOATIME && !node_owned_by(node, actor->cred))
 		return -EPERM;
 	return err;

@@ -175,6 +175,17 @@ static int holder_fd(struct origin *origin)
 	return folder_fd(origin->parent ? origin->parent : origin);
 }
 
+const char *origin_conceals(struct origin *dir, const char *name)
+{
+	const char *reason = veil_reason(dir->veil, name);
+	const int fd = reason ? folder_fd(dir) : -1;
+	struct stat st;
+
+	if (fd < 0 || fstatat(fd, name, &st, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) < 0)
+		return NULL;
+	return reason;
+}
+
 int origin_lookup(struct origin *dir, const char *name, struct origin **out, struct stat *st)
 {
 	autoveil struct veil *veil = NULL;

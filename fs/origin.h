@@ -26,6 +26,9 @@ void origin_close_folders(void);
 
 bool origin_hides(struct origin *dir, const char *name);
 
+/* As `conceals` in struct node_ops. */
+const char *origin_conceals(struct origin *dir, const char *name);
+
 /* Whether a rule could hide anything below the folder. */
 bool origin_may_hide(const struct origin *dir);
 

@@ -292,6 +292,11 @@ void veil_put(struct veil *veil)
 		free(veil);
 }
 
+const char *veil_reason(struct veil *dir, const char *name)
+{
+	return veil_descend(dir, name, NULL) < 0 ? last_reason : NULL;
+}
+
 const char *veil_take_reason(bool *hidden)
 {
 	*hidden = last_reason && last_hidden;

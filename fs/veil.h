@@ -35,5 +35,8 @@ static inline void veil_put_indirect(struct veil **veil)
 }
 #define autoveil __attribute__((cleanup(veil_put_indirect)))
 
+/* The reason of the rule that hides `name`, or NULL. */
+const char *veil_reason(struct veil *dir, const char *name);
+
 /* The reason of the rule that last hid a name, or else showed one, since this was last called. */
 const char *veil_take_reason(bool *hidden);

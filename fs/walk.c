@@ -1,5 +1,6 @@
 #include "fs/walk.h"
 
+#include "fs/refusal.h"
 #include "fs/view.h"
 
 #define MAX_LINKS 40
@@ -99,6 +100,8 @@ int walk_lookup(struct walk *walk, struct node **out)
 	if (walk->kind == LAST_NAME) {
 		int err = node_lookup(dir, walk->actor, walk->name, &node);
 
+		if (err == -ENOENT)
+			refuse_if_hidden(dir, walk->name);
 		if (err < 0)
 			return err;
 	} else if (walk->kind == LAST_DOT_DOT && dir != walk->root && dir->parent) {

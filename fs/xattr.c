@@ -1,6 +1,7 @@
 #include "fs/xattr.h"
 
 #include "fs/quota.h"
+#include "fs/refusal.h"
 #include "fs/view.h"
 
 #include <linux/limits.h>
@@ -79,7 +80,7 @@ static int check_access(const struct node *node, const struct cred *cred, const 
 	int err = 0;
 
 	if (want == W_OK && node->mount->read_only)
-		return -EROFS;
+		return refuse_write(node, NULL);
 	if ((rest = skip_prefix(name, "user."))) {
 		err = check_user_access(node, cred, want);
 	} else if ((rest = skip_prefix(name, "trusted."))) {

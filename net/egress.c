@@ -5,6 +5,7 @@
 #include "net/trunk.h"
 #include "net/udp.h"
 #include "net/wire.h"
+#include "platform/denial.h"
 
 #include <sys/ioctl.h>
 
@@ -29,19 +30,21 @@ static bool reaches_host_loopback;
 static struct hash_table by_id;
 static struct list attempts;
 static size_t padding_in_all;
-static uint64_t denied;
 static char first_denied[DESTINATION_TEXT_SIZE];
 
 static void note_denial(const char *text)
 {
 	const char *rest = skip_prefix(first_denied, text);
+	/* Many programs look up the machine's own name, and do without. */
+	const bool harmless = !strpbrk(text, ".:");
 
-	denied++;
+	deny((struct denial){ DENIAL_NETWORK, text,
+			      relay.watch.active ? "the egress rules" : "the network is closed",
+			      "--allow-net", text, .harmless = harmless });
 	/* A resolver may try a name with each search domain before it tries the name itself. */
 	if (first_denied[0] && !(rest && rest[0] == '.'))
 		return;
-	/* Many programs look up the machine's own name, and do without. */
-	format_into(first_denied, sizeof(first_denied), "%s", strpbrk(text, ".:") ? text : "");
+	format_into(first_denied, sizeof(first_denied), "%s", harmless ? "" : text);
 }
 
 void egress_note_denial(const struct destination *destination)
@@ -51,10 +54,9 @@ void egress_note_denial(const struct destination *destination)
 	note_denial(destination_format(destination, text));
 }
 
-uint64_t egress_denied(void)
+void egress_catch_up(void)
 {
 	trunk_catch_up(&relay);
-	return denied;
 }
 
 const char *egress_first_denied(void)

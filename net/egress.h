@@ -13,10 +13,10 @@
  */
 int egress_start(int trunk, bool outward, bool host_loopback);
 
-/* How many connections, datagrams and look-ups have been refused for want of a rule. */
-uint64_t egress_denied(void);
+/* Takes in the denials that the relay has reported so far. */
+void egress_catch_up(void);
 
-/* The first of those that is worth telling the user about, or "". Not to be trusted. */
+/* The first destination denied that is worth telling the user about, or "". Not to be trusted. */
 const char *egress_first_denied(void);
 
 /* The rest is for net/ alone. */

@@ -1,6 +1,7 @@
 /* The names of Unix and netlink sockets. */
 #include "net/name.h"
 
+#include "fs/refusal.h"
 #include "fs/vfs.h"
 
 #define PATH_OFFSET offsetof(struct sockaddr_un, sun_path)
@@ -186,6 +187,8 @@ static int find_path(const struct actor *actor, const char *text, struct socket 
 		err = vfs_lookup(actor, &path, WALK_FOLLOW, &node);
 	if (err == 0)
 		err = node_permission(node, actor->cred, W_OK);
+	if (err == 0 && node->inert && S_ISSOCK(node->attr.mode))
+		refuse_inert(node);
 	if (err == 0)
 		*out = node->socket;
 	return err;

@@ -6,6 +6,7 @@
 #include "net/stream.h"
 #include "net/wire.h"
 #include "platform/channel.h"
+#include "platform/denial.h"
 #include "platform/procfs.h"
 
 #include <fcntl.h>
@@ -140,6 +141,12 @@ void socket_join(struct socket *a, struct socket *b)
 	}
 }
 
+static int refuse_kind(const char *call, int err)
+{
+	deny((struct denial){ DENIAL_CALL, call, .rule = "The network carries only TCP and UDP" });
+	return err;
+}
+
 static int inet_protocol(int type, int protocol)
 {
 	if (protocol < 0 || protocol >= IPPROTO_MAX)
@@ -150,10 +157,10 @@ static int inet_protocol(int type, int protocol)
 		return !protocol || protocol == IPPROTO_TCP ? IPPROTO_TCP : -EPROTONOSUPPORT;
 	case SOCK_DGRAM:
 		if (protocol == IPPROTO_ICMP || protocol == IPPROTO_ICMPV6)
-			return -EACCES;
+			return refuse_kind("socket(IPPROTO_ICMP)", -EACCES);
 		return !protocol || protocol == IPPROTO_UDP ? IPPROTO_UDP : -EPROTONOSUPPORT;
 	case SOCK_RAW:
-		return protocol ? -EPERM : -EPROTONOSUPPORT;
+		return protocol ? refuse_kind("socket(SOCK_RAW)", -EPERM) : -EPROTONOSUPPORT;
 	default:
 		return -ESOCKTNOSUPPORT;
 	}
@@ -184,7 +191,7 @@ static int choose_protocol(int family, int type, int protocol)
 			return -EPROTONOSUPPORT;
 		return protocol;
 	case AF_PACKET:
-		return -EPERM;
+		return refuse_kind("socket(AF_PACKET)", -EPERM);
 	default:
 		return -EAFNOSUPPORT;
 	}

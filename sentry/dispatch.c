@@ -3,13 +3,14 @@
 #include "fs/handle.h"
 #include "fs/inotify_tap.h"
 #include "net/egress.h"
+#include "platform/denial.h"
 #include "sentry/lock.h"
 #include "sentry/ptrace/trace.h"
 #include "sentry/sys/socket.h"
 #include "sentry/table.h"
 #include "sentry/task.h"
 
-static uint64_t denied, served;
+static uint64_t served;
 
 static void take_census(struct timer *timer)
 {
@@ -28,7 +29,9 @@ static long run_handler(struct task *task, const struct syscall_row *row)
 		timer_start(&census, 0);
 
 	tap_drain();
+	denial_set_caller(&task->tracee);
 	long result = row->handler(task, &task->tracee.call);
+	denial_set_caller(NULL);
 	tap_drain();
 	fast_path_review(task);
 	return result;
@@ -47,7 +50,9 @@ static long decide(struct tracee *tracee, long unused)
 		return -ENOSYS;
 	if (row->kind == ROW_SERVE)
 		return run_handler(task, row);
-	denied += row->error != ENOSYS;
+	deny((struct denial){
+		DENIAL_CALL, row->name, row->note[0] ? row->note : "These arguments are refused",
+		.harmless = row->error == ENOSYS || row->error == EOPNOTSUPP, .tracee = tracee });
 	return -row->error;
 }
 
@@ -78,7 +83,8 @@ int dispatch_init(void)
 
 uint64_t dispatch_denied(void)
 {
-	return denied + egress_denied();
+	egress_catch_up();
+	return denial_count();
 }
 
 uint64_t dispatch_served(void)

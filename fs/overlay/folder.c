@@ -101,6 +101,13 @@ static int lookup(struct node *node, const struct actor *actor, const char *name
 	return 0;
 }
 
+static const char *conceals(struct node *node, const char *name)
+{
+	struct origin *origin = overlay_node_of(node)->origin;
+
+	return origin ? origin_conceals(origin, name) : NULL;
+}
+
 /* Newest first, so that a listing ends even if its reader keeps adding names. */
 static int list(struct node *node, const struct actor *actor, uint64_t position,
 		struct lister *lister)
@@ -298,6 +305,7 @@ static void destroy(struct node *node)
 
 const struct node_ops overlay_folder_ops = {
 	.lookup = lookup,
+	.conceals = conceals,
 	.list = list,
 	.create = create,
 	.link = add_link,

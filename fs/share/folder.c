@@ -14,6 +14,18 @@ static bool hides(struct node *dir, const char *name)
 	return veil_descend(share_node_of(dir)->veil, name, NULL) < 0;
 }
 
+static const char *conceals(struct node *dir, const char *name)
+{
+	const char *reason = veil_reason(share_node_of(dir)->veil, name);
+	char path[SHARE_PATH_SIZE];
+	struct stat st;
+
+	if (!reason || fstatat(AT_FDCWD, share_path(path, dir, name), &st,
+			       AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) < 0)
+		return NULL;
+	return reason;
+}
+
 static int lookup(struct node *dir, const struct actor *actor, const char *name, struct node **out)
 {
 	char path[SHARE_PATH_SIZE];
@@ -194,5 +206,6 @@ const struct node_ops share_folder_ops = {
 	.change = share_change,
 	.watch_host = share_watch_host,
 	.hides = hides,
+	.conceals = conceals,
 	.destroy = share_destroy,
 };

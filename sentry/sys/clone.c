@@ -1,4 +1,5 @@
 /* Making processes and threads, and running programs. */
+#include "platform/denial.h"
 #include "platform/x86_64/stub_abi.h"
 #include "sentry/exec.h"
 #include "sentry/handlers.h"
@@ -11,6 +12,12 @@
 #define NAMESPACE_FLAGS                                                                \
 	(CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | \
 	 CLONE_NEWPID | CLONE_NEWNET)
+
+static long refuse_namespaces(const char *call)
+{
+	deny((struct denial){ DENIAL_CALL, call, .rule = "No namespaces" });
+	return -EPERM;
+}
 
 static long start_clone(struct task *task, uint64_t flags)
 {
@@ -27,7 +34,9 @@ static long start_clone(struct task *task, uint64_t flags)
 
 long sys_clone(struct task *task, const struct syscall *call)
 {
-	return call->arg[0] & NAMESPACE_FLAGS ? -EPERM : start_clone(task, call->arg[0]);
+	if (call->arg[0] & NAMESPACE_FLAGS)
+		return refuse_namespaces("clone");
+	return start_clone(task, call->arg[0]);
 }
 
 long sys_fork(struct task *task, const struct syscall *call)
@@ -47,7 +56,7 @@ long sys_unshare(struct task *task, const struct syscall *call)
 	uint64_t flags = call->arg[0];
 
 	if (flags & (NAMESPACE_FLAGS | CLONE_NEWTIME))
-		return -EPERM;
+		return refuse_namespaces("unshare");
 	if (flags & ~harmless)
 		return -EINVAL;
 	if (flags & CLONE_FS)

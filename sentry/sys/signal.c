@@ -2,6 +2,7 @@
  * Sending signals. A checked call is continued wherever that reaches the same processes, so that
  * the receiver sees the true sender.
  */
+#include "platform/denial.h"
 #include "platform/procfs.h"
 #include "sentry/handlers.h"
 #include "sentry/sys/args.h"
@@ -21,12 +22,27 @@ static bool may_signal(const struct task *task, const struct task *target, int s
 	return signal == SIGCONT && getsid(task->process->pid) == getsid(target->process->pid);
 }
 
+/* To the guest, a process outside is one that has ended. Only the first is a denial. */
+static long refuse_stranger(pid_t guest_tid, int signal)
+{
+	char id[16];
+	struct stat st;
+
+	format_into(id, sizeof(id), "%d", pid_to_host(guest_tid));
+	if (fstatat(procfs_fd(), id, &st, 0) == 0)
+		deny((struct denial){ DENIAL_SIGNAL, id, "it is outside the sandbox",
+				      .harmless = signal == 0 });
+	return -ESRCH;
+}
+
 static long signal_one(struct task *task, pid_t guest_tid, int signal)
 {
 	const struct task *target = task_find(pid_to_host(guest_tid));
 
-	if (guest_tid <= 0 || !guest_id_exists(guest_tid))
+	if (guest_tid <= 0)
 		return -ESRCH;
+	if (!guest_id_exists(guest_tid))
+		return refuse_stranger(guest_tid, signal);
 	/* Nothing reaches a zombie, and its parent can free its id at any moment. */
 	if (!target)
 		return signal < 0 || signal >= NSIG ? -EINVAL : 0;
