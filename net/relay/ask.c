@@ -149,6 +149,7 @@ static void client_ended(struct trunk *client, int err)
 
 static void accept_client(struct watch *listener, uint32_t events)
 {
+	/* cppcheck-suppress nullPointer */
 	autoclose int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
 	if (fd < 0 || client_count == MAX_CLIENTS)

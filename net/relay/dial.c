@@ -317,7 +317,7 @@ static void on_server(struct watch *watch, uint32_t events)
 	}
 	if (events & EPOLLERR)
 		(void)getsockopt(watch->fd, SOL_SOCKET, SO_ERROR, &err, &size);
-	/* These two come after the handshake, and what the server sent first is still to be read. */
+	/* These come after the handshake, so the server may have sent something. */
 	if (!dial->proxied && (err == ECONNRESET || err == EPIPE)) {
 		dial->passage->server_broke = true;
 		succeed(dial);

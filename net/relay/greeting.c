@@ -26,7 +26,9 @@ static struct reader read_vector(struct reader *reader, size_t size)
 	const size_t length = read_number(reader, size);
 	const void *bytes = reader_bytes(reader, length);
 
-	return reader->failed ? (struct reader){ .failed = true } : reader_of(bytes, length);
+	if (reader->failed)
+		return (struct reader){ .failed = true };
+	return reader_of(bytes, length);
 }
 
 /* Every name counts, since servers differ in which they take of several. */

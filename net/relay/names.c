@@ -192,17 +192,17 @@ static void consider(const struct question *question)
 
 	const struct decision decision = policy_admit(&relay.policy, &destination);
 	const bool allowed = decision_allows(decision);
+	const bool pinned = policy_pinned(&relay.policy, query->name, &pin, 1) > 0;
+	const bool resolves = is_for_addresses(query->type) ? !proxy_covers(&destination)
+							    : is_passed_on(query->type);
 
-	if (allowed && policy_pinned(&relay.policy, query->name, &pin, 1)) {
-		reply_with_stand_in(question);
-	} else if (!allowed && decision.ground != GROUND_ASK) {
+	if (!allowed && decision.ground != GROUND_ASK) {
 		if (query->type == ns_t_a && !is_search_guess(destination))
 			relay_report_denial(&destination);
 		reply(question, ns_r_nxdomain, NULL);
-	} else if (allowed && (is_for_addresses(query->type) ? !proxy_covers(&destination)
-							     : is_passed_on(query->type))) {
+	} else if (allowed && !pinned && resolves) {
 		resolve(question);
-	} else if (decision.ground != GROUND_NAME && is_search_guess(destination)) {
+	} else if (!pinned && decision.ground != GROUND_NAME && is_search_guess(destination)) {
 		/* No resolver will be asked whether it exists, and most likely it does not. */
 		reply(question, ns_r_nxdomain, NULL);
 	} else {

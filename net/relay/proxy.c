@@ -62,8 +62,9 @@ int proxy_set(const char *url, struct buf *why)
 	if (err == 0)
 		err = destination_parse(host, &location);
 	if (err < 0) {
-		buf_printf(why, "HTTPS_PROXY is not of the form http://[USER:PASSWORD@]HOST[:PORT]; "
-				"correct it, or unset it for runsbx");
+		buf_printf(why,
+			   "HTTPS_PROXY is not of the form http://[USER:PASSWORD@]HOST[:PORT]; "
+			   "correct it, or unset it for runsbx");
 		return err;
 	}
 	if (!location.at.port)

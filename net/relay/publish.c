@@ -25,6 +25,7 @@ static void accept_some(struct watch *watch, uint32_t events)
 	int fd = 0;
 
 	for (int left = TURN_LENGTH; left > 0 && fd >= 0; left--) {
+		/* cppcheck-suppress nullPointer */
 		fd = check(accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 		if (fd >= 0)
 			dial_incoming(fd, listener->port);
@@ -44,7 +45,8 @@ static int listen_on(const struct endpoint *at)
 
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0)
 		return last_error();
-	if (address.family == AF_INET6 && setsockopt(fd, SOL_IPV6, IPV6_V6ONLY, &on, sizeof(on)) < 0)
+	if (address.family == AF_INET6 &&
+	    setsockopt(fd, SOL_IPV6, IPV6_V6ONLY, &on, sizeof(on)) < 0)
 		return last_error();
 	if (bind(fd, (const struct sockaddr *)address.bytes, address.length) < 0 ||
 	    listen(fd, SOMAXCONN) < 0)

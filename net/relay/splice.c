@@ -258,7 +258,7 @@ static ssize_t move_up(struct splice *splice)
 
 	const size_t waiting = unread(up->from);
 
-	if (waiting <= splice->passage->marked) {
+	if (waiting == 0 || (waiting == 1 && splice->passage->marked)) {
 		rest_up(splice);
 		return 0;
 	}

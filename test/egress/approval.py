@@ -136,6 +136,7 @@ def test_closing_line() -> None:
     ):
         same(Screen(*runsbx(*flags, "--"), *client).read("\r\n"), "runsbx: denied " + line)
     failing = python("sys.exit(bool(outcome(dial, 'a.test', 7)))")
-    Screen(*runsbx("--"), *failing).read("denied a name look-up (the network is closed; add --allow")
+    Screen(*runsbx("--"), *failing).read(
+        "denied a name look-up (the network is closed; add --allow-net a.test)")
     for silent in [*runsbx("-q", "--"), *failing], [*runsbx("--"), *client]:
         same(Screen("sh", "-c", shlex.join(silent) + "; echo end").read("\r\n"), "end")

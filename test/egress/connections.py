@@ -152,7 +152,8 @@ def test_data_arrives_whole() -> None:
     digest = hashlib.sha256(Path("data").read_bytes()).hexdigest()
     as_on_linux("""
         import hashlib, random, threading
-        def write(client, file, sizes):
+        sizes = random.Random(2)
+        def write(client, file):
             while piece := file.read(sizes.choice([1, 2, 900, 32768, 32769, 70000, 500000])):
                 client.sendall(piece)
                 client.sendfile(file, file.tell(), sizes.choice([1, 5000, 200000]))
@@ -166,7 +167,7 @@ def test_data_arrives_whole() -> None:
             client.connect((sys.argv[1], 7))
             if after:
                 client.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, after)
-            threading.Thread(target=write, args=(client, open("data", "rb"), random.Random(2))).start()
+            threading.Thread(target=write, args=(client, open("data", "rb"))).start()
             print(hashlib.sha256(client.makefile("rb").read()).hexdigest())
         """, [digest] * 3)
 
@@ -192,7 +193,8 @@ def test_thousand_at_once() -> None:
     serve(7, echo)
     same(guest(site("a.test"), """
         server = socket.gethostbyname("a.test"), 7
-        clients = [socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK) for _ in range(1000)]
+        kind = socket.SOCK_STREAM | socket.SOCK_NONBLOCK
+        clients = [socket.socket(type=kind) for _ in range(1000)]
         print({client.connect_ex(server) for client in clients} == {errno.EINPROGRESS})
         for number, client in enumerate(clients):
             client.settimeout(20)

@@ -15,11 +15,13 @@ from kit import (PATIENCE, background, echo, guest, listens, name_server, python
 def test_only_allowed_names_reach_the_resolver() -> None:
     log = name_server("--address=/good.test/127.0.0.1", "--address=/secret.test/127.0.0.1")
     serve(7, echo)
-    same(guest(["--allow-net", "*.good.test,absent.test,127.0.0.1:7", "--deny-net", "x.good.test"], """
+    flags = ["--allow-net", "*.good.test,absent.test,127.0.0.1:7", "--deny-net", "x.good.test"]
+    same(guest(flags, """
         for name in "secret.test", "good.test", "x.good.test", "absent.test", "A.b.Good.Test.":
             show(talk, name, 7, b"hello")
         print(socket.gethostbyname("a.b.good.test"), socket.gethostbyname("c.good.test"))
-        print(socket.getaddrinfo("c.good.test", 7, socket.AF_INET, flags=socket.AI_ADDRCONFIG)[0][4])
+        found = socket.getaddrinfo("c.good.test", 7, socket.AF_INET, flags=socket.AI_ADDRCONFIG)
+        print(found[0][4])
         """), ["no such name"] * 4 + ["b'hello'", "198.18.0.2 198.18.0.3", "('198.18.0.3', 7)"])
     asked = {line.split("] ")[-1].split()[0] for line in log.read_text().splitlines()
              if "query[" in line}
@@ -80,7 +82,8 @@ def test_udp() -> None:
             show(exchange, port, data)
         """
     wanted = ["True", "True"] + ["ECONNREFUSED"] * 3
-    same(guest([*site("a.test", 7), "--allow-net", "a.test:9,a.test:443"], source, "a.test"), wanted)
+    same(guest([*site("a.test", 7), "--allow-net", "a.test:9,a.test:443"], source, "a.test"),
+         wanted)
     same(guest(["--allow-net", "127.0.0.1:7"], source, "127.0.0.1"), wanted)
     same(guest(["--allow-egress", "--add-host", "a.test=127.0.0.1"], source, "a.test"),
          ["ECONNREFUSED"] * 5)
@@ -156,8 +159,10 @@ def test_proxy() -> None:
     name_server("--host-record=inner.test,127.0.0.1")
     serve(3128, proxy)
     serve(7, lambda peer: peer.send(b"direct"))
-    variables = {"HTTPS_PROXY": "http://me:p%40ss@127.0.0.1:3128/", "NO_PROXY": "x.test, .near.test"}
-    flags = ["--allow-net", "*.test", "--deny-net", "no.test", "--add-host", "a.near.test=127.0.0.1"]
+    variables = {"HTTPS_PROXY": "http://me:p%40ss@127.0.0.1:3128/",
+                 "NO_PROXY": "x.test, .near.test"}
+    flags = ["--allow-net", "*.test", "--deny-net", "no.test",
+             "--add-host", "a.near.test=127.0.0.1"]
     same(guest(flags, r"""
         for name in "far", "a.near", "closed", "down", "no", "inner":
             show(lambda: dial(name + ".test", 7).recv(99))
@@ -181,7 +186,6 @@ def test_proxy() -> None:
 def test_search_domains() -> None:
     """As in a cluster, where every name is first tried with each search domain."""
     Path("resolv.conf").write_text("nameserver 127.0.0.1\nsearch corp.test\noptions ndots:5\n")
-    run("mount", "--bind", "resolv.conf", "/etc/resolv.conf")
     name_server("--host-record=a.test,127.0.0.1", "--host-record=db.corp.test,127.0.0.1")
     serve(7, echo)
     same(guest(["--allow-net", "a.test,db,127.0.0.1", "--report", "report"],

@@ -142,13 +142,11 @@ int verb_approvals(const struct options *options)
 
 static int deliver(const char *name, enum net_answer answer, struct buf *why)
 {
-	autofree char *token = xstrdup(name);
-	char *rest = token;
-	struct trunk_message message;
+	const char *hyphen = strchrnul(name, '-');
+	autofree char *token = xasprintf("%.*s", (int)(hyphen - name), name);
+	const int number = *hyphen ? parse_index(hyphen + 1) : -EINVAL;
+	struct trunk_message message = { .fd = -1 };
 
-	strsep(&rest, "-");
-
-	const int number = rest ? parse_index(rest) : -EINVAL;
 	if (number < 0 || !state_is_id(token))
 		return -ENOENT;
 

@@ -56,9 +56,10 @@ static void take_down(struct prompt *prompt, const char *last_word)
 	if (!prompt->showing)
 		return;
 	buf_printf(&text, "%s\r\n", last_word);
-	(void)write_waiting(prompt->loan.screen, &text);
 	prompt->showing = false;
+	/* First, so that no key is dropped that was typed after the last word appeared. */
 	terminal_take_back(prompt->terminal);
+	(void)write_waiting(prompt->loan.screen, &text);
 }
 
 void prompt_close(struct prompt *prompt)

@@ -120,8 +120,9 @@ subprocess.run(["go", "build", "get.go"], **QUIET)
 wheel = glob.glob("/usr/share/python-wheels/pip-*.whl")[0]
 
 client("curl", 8443, f"curl -sS --cacert {CERTIFICATE} {SITE}/hello")
-client("pip", 8443, f"/usr/bin/python3 {wheel}/pip --isolated -q --disable-pip-version-check download "
-       f"--cert {CERTIFICATE} -i {SITE}/simple adder; PYTHONPATH=$(echo *.whl) python3 -m adder")
+client("pip", 8443, f"/usr/bin/python3 {wheel}/pip --isolated -q download "
+       f"--disable-pip-version-check --cert {CERTIFICATE} -i {SITE}/simple adder; "
+       "PYTHONPATH=$(echo *.whl) python3 -m adder")
 client("npm", 8443, f"mkdir app; cd app; npm install --silent --no-audit --no-update-notifier "
        f"--prefix . --cafile {CERTIFICATE} --registry {SITE} adder; node -r adder -e ''")
 client("git", 8443, f"GIT_SSL_CAINFO={CERTIFICATE} git clone -q {SITE}/project/.git copy; "
@@ -131,6 +132,6 @@ client("fetch", 8443, f"NODE_EXTRA_CA_CERTS={CERTIFICATE} node --no-warnings -e 
 client("go", 8443, f"for resolver in go cgo; do GODEBUG=netdns=$resolver "
        f"SSL_CERT_FILE={CERTIFICATE} ./get {SITE}/hello; done")
 client("java", 8080, f"java Get.java http://{HOST}:8080/hello")
-client("ssh", 2222, "ssh -F /dev/null -i login -p 2222 -o StrictHostKeyChecking=no -o LogLevel=error "
-       f"-o UserKnownHostsFile=/dev/null -n {HOST} quiet")
+client("ssh", 2222, "ssh -F /dev/null -i login -p 2222 -o StrictHostKeyChecking=no "
+       f"-o LogLevel=error -o UserKnownHostsFile=/dev/null -n {HOST} quiet")
 client("psql", 5432, f"psql -h {HOST} -U tester -Atc 'select 6 * 7' postgres")
