@@ -74,6 +74,7 @@ static void *keep(void *argument)
 {
 	struct vault *vault = argument;
 	bool keeping = take_own_table(vault);
+	char byte = 0;
 
 	vault->tid = keeping ? gettid() : 0;
 	sem_post(&vault->ready);
@@ -86,8 +87,7 @@ static void *keep(void *argument)
 			close(vault->fds[closed++]);
 			continue;
 		}
-		(void)packet_send(courier[1], (struct iovec){ &(char){ 0 }, 1 }, loan->fds,
-				  loan->count);
+		(void)packet_send(courier[1], (struct iovec){ &byte, 1 }, loan->fds, loan->count);
 		sem_post(&vault->ready);
 	}
 	return NULL;
@@ -271,6 +271,7 @@ static void borrow(const struct content *const *contents, size_t count, int *fds
 	struct vault *vault = contents[0]->vault;
 	struct loan loan = { .count = 0 };
 	size_t places[PACKET_MAX_FDS];
+	char byte;
 
 	for (size_t i = 0; i < count && loan.count < PACKET_MAX_FDS; i++) {
 		if (contents[i] && contents[i]->vault == vault && fds[i] < 0) {
@@ -284,7 +285,7 @@ static void borrow(const struct content *const *contents, size_t count, int *fds
 	sem_post(&vault->work);
 	while (sem_wait(&vault->ready) < 0)
 		;
-	(void)packet_receive(courier[0], (struct iovec){ &(char){ 0 }, 1 }, loan.fds, &loan.count);
+	(void)packet_receive(courier[0], (struct iovec){ &byte, 1 }, loan.fds, &loan.count);
 	for (uint32_t i = 0; i < loan.count; i++)
 		fds[places[i]] = loan.fds[i];
 }

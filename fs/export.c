@@ -366,9 +366,9 @@ static int open_contents(struct export *export, struct node *node, struct record
 	return 0;
 }
 
-static int send_node(struct export *export, struct node *node, struct record *record)
+static int send_node(struct export *export, struct node *node, struct record record)
 {
-	struct change *change = &record->change;
+	struct change *change = &record.change;
 	const char *first = find_first_name(export, node);
 	autobuf struct buf xattrs = { 0 };
 	char text[PATH_MAX];
@@ -378,7 +378,7 @@ static int send_node(struct export *export, struct node *node, struct record *re
 		change->kind = CHANGE_LINK;
 		change->target = first;
 	} else if (S_ISREG(node->attr.mode)) {
-		err = open_contents(export, node, record);
+		err = open_contents(export, node, &record);
 	} else if (S_ISLNK(node->attr.mode)) {
 		err = node->ops->readlink(node, &export->actor, text);
 		change->target = text;
@@ -399,9 +399,7 @@ static int send_node(struct export *export, struct node *node, struct record *re
 	}
 	if (err < 0)
 		leave_out(export, "the extended attributes of ", err);
-	transfer_put(&export->transfer, record);
-	/* `text` and `xattrs` end here. */
-	*change = (struct change){ 0 };
+	transfer_put(&export->transfer, &record);
 	return 0;
 }
 
@@ -433,7 +431,7 @@ static void send_item(struct export *export, const struct item *item)
 	if (path->length >= CHANGE_MAX_PATH)
 		err = -ENAMETOOLONG;
 	else if (item->node)
-		err = send_node(export, item->node, &record);
+		err = send_node(export, item->node, record);
 	else if (err == 0)
 		transfer_put(&export->transfer, &record);
 
@@ -501,7 +499,7 @@ struct export *export_tree(int socket, const struct actor *actor, const char *pa
 	export->whole_tree = true;
 	if (err == 0)
 		err = vfs_lookup(actor, &text, WALK_NO_MAGICLINKS, &node);
-	if (err < 0)
+	if (!node)
 		finish(export, xasprintf("cannot find '%.1000s' in the sandbox: %s; check the path",
 					 path, strerror(-err)));
 	else if (!is_stored(node))

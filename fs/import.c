@@ -269,13 +269,14 @@ static ssize_t fill(struct import *import)
 {
 	struct filling *job = &import->filling;
 	const uint64_t length = change_find_data(job->from, &job->done, job->size);
+	off_t offset = (off_t)job->done;
 	ssize_t copied = 0;
 
-	if (length && lseek(job->to, (off_t)job->done, SEEK_SET) < 0)
+	if (length && lseek(job->to, offset, SEEK_SET) < 0)
 		return last_error();
 	if (length)
-		copied = check_long(sendfile(job->to, job->from, &(off_t){ (off_t)job->done },
-					     MIN(length, SLICE_BYTES)));
+		copied =
+			check_long(sendfile(job->to, job->from, &offset, MIN(length, SLICE_BYTES)));
 	if (copied) {
 		job->done += (uint64_t)MAX(copied, 0);
 		return copied;
@@ -333,9 +334,10 @@ static int put(struct import *import, struct place *place, struct record *record
 	int err = check_writable(import, place->dir, bytes + change->xattrs.left);
 	if (err == 0)
 		err = vacate(import, place, S_ISDIR(change->mode));
-	if (err == 0)
-		err = create(import, place->dir, place->name, spec, &place->node);
 	if (err < 0)
+		return err;
+	err = create(import, place->dir, place->name, spec, &place->node);
+	if (!place->node)
 		return err;
 	set_xattrs(place->node, change->xattrs);
 	return set_contents(import, place->node, record, &st);
@@ -468,6 +470,8 @@ static int fail(struct import *import, int err)
 	} else if (err == -ENOTDIR && is_layer(import)) {
 		cause = "a file or a symlink stands where it needs a folder";
 		remedy = "make the archive again";
+	} else if (err == -ENOSPC) {
+		remedy = "make room there";
 	} else if (err == -EROFS) {
 		remedy = "choose a path that the sandbox may write";
 	}

@@ -39,22 +39,22 @@ void layer_list(struct node *dir, struct buf *names);
 bool layer_inspect(struct node *dir, const char *name, struct layer_name *out);
 
 /* Returns a read-only descriptor of a regular file, and what its receiver may do with it. */
-int layer_open(struct node *file, enum contents_kind *kind);
+int layer_open(struct node *base, enum contents_kind *kind);
 
 /*
  * Makes a file's memfd read-only until the next open for writing copies it, and returns it. NULL if
  * it has none, or a guest has it open or mapped: readers must have been sighted (fs/handle.h).
  */
-const struct content *layer_share(struct node *file);
+const struct content *layer_share(struct node *base);
 
 /* Gives a file that was made `bare` the shared or given contents `fd`, which this takes over. */
-int layer_adopt(struct node *file, int fd, const struct stat *st, enum contents_kind kind);
+int layer_adopt(struct node *base, int fd, const struct stat *st, enum contents_kind kind);
 
 /* Removes a name and all below it, without listing the host's folders. A mount makes it -EBUSY. */
 int layer_remove(struct node *dir, const char *name, struct node *node);
 
 /* Takes the image's files from a folder, and leaves those that were put there. */
-void layer_make_opaque(struct node *dir);
+void layer_make_opaque(struct node *top);
 
 /* Has a name keep the base that it had in the sandbox that changed it. */
 void layer_set_base(struct node *dir, const char *name, const struct change_base *base);

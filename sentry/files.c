@@ -32,7 +32,7 @@ static const struct actor *owner(void)
 	static struct actor actor = { .waiter = &unused };
 
 	if (!actor.cred) {
-		struct node *root = list_first(mount_table(), struct mount, link)->root;
+		struct node *root = container_of(mount_table()->next, struct mount, link)->root;
 
 		actor.cred = cred_new(uid_from_host(geteuid()), gid_from_host(getegid()));
 		actor.cred->cap_effective = CRED_ALL_CAPS;

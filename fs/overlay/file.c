@@ -224,7 +224,7 @@ int file_open_source(const struct overlay_node *node, struct stat *st)
 static int open_host_file(struct overlay_node *node, int flags)
 {
 	struct attr *attr = &node->node.attr;
-	struct stat st;
+	struct stat st = { 0 };
 	int fd = open_with_status(file_open_source(node, &st), flags);
 
 	if (fd < 0)

@@ -78,6 +78,17 @@ Test(fork, inherits_flags_but_not_what_concerns_one_run)
 		      "1 7 sub\n1\nx\n");
 }
 
+Test(fork, never_reaches_further_than_its_parent)
+{
+	assert_output(
+		NAMED("mkdir -p ~/.ssh out/data private; touch ~/.ssh/key;"
+		      "up a --share out --mount src=out/data,dst=/data;"
+		      "HOME=/ runsbx fork a b --detach; status inside b \"test -e $HOME/.ssh/key\";"
+		      "inside a 'mv out/data out/old; ln -s ../private out/data';"
+		      "refused runsbx fork a c --detach | sed \"s|$PWD/||g; s/;.*//\""),
+		"1\nrunsbx: the parent shares 'out/data', but that flag now leads to 'private'\n");
+}
+
 Test(fork, refuses_clearly)
 {
 	assert_output(

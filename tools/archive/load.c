@@ -14,18 +14,22 @@ struct load {
 	uint64_t room;
 };
 
+static int refuse_size(const struct load *load, struct buf *why)
+{
+	return explain(why, -ENOSPC,
+		       "the archive '%s' unpacks to more than the sandbox may hold; raise --disk",
+		       load->name);
+}
+
 static int fill(struct load *load, int memfd, uint64_t size, struct buf *why)
 {
 	struct stretch stretch;
-	int err = check(ftruncate(memfd, (off_t)size));
+	int err = load->source->dense && size > load->room ? refuse_size(load, why)
+							   : check(ftruncate(memfd, (off_t)size));
 
 	while (err == 0 && (err = load->source->read(load->source, &stretch, why)) > 0) {
 		if (stretch.length > load->room)
-			return explain(
-				why, -ENOSPC,
-				"the archive '%s' unpacks to more than the sandbox may hold; "
-				"raise --disk",
-				load->name);
+			return refuse_size(load, why);
 		load->room -= stretch.length;
 		err = stretch_write(memfd, &stretch);
 	}

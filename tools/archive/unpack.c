@@ -284,7 +284,7 @@ static int read_member(struct archive_source *self, struct archive_entry *entry,
 static int next(struct change_source *source, struct change *change, struct buf *why)
 {
 	struct archive_source *self = archive_source_of(source);
-	struct archive_entry *entry;
+	struct archive_entry *entry = NULL;
 	int result;
 
 	self->size = self->read_up_to = 0;
@@ -295,6 +295,7 @@ static int next(struct change_source *source, struct change *change, struct buf 
 		result = read_member(self, entry, change, why);
 	} while (result == 0);
 	self->size = change->size;
+	source->dense = archive_entry_sparse_count(entry) == 0;
 	progress_add(&source->progress, 1, 0);
 	return result;
 }

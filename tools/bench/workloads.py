@@ -89,8 +89,8 @@ class Branch(Workload):
         return seconds
 
     def check(self, peer: Peer, folder: Path) -> None:
-        peer.time(shell("find copy -type f -printf '%s\\n' | awk '{ n += $1 } END { print NR, n }'"),
-                  folder, self.census)
+        script = "find copy -type f -printf '%s\\n' | awk '{ n += $1 } END { print NR, n }'"
+        peer.time(shell(script), folder, self.census)
 
     def copy(self, peer: Peer, folder: Path) -> float:
         seconds = peer.time(self.command, folder, "")

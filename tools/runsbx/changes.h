@@ -28,6 +28,8 @@ struct change_source {
 	void (*close)(struct change_source *source);
 	/* The descriptor behind read(), where there is one; else -1. */
 	int fd;
+	/* Whether the present file is known to have no holes. */
+	bool dense;
 	/* How many files the sentry had to leave out. Each was named on standard error. */
 	size_t left_out;
 	/* Counts what is read. Silent, unless the reader starts it anew. */

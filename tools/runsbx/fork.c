@@ -25,13 +25,20 @@ static bool is_inherited(const struct run *run, const char *variable)
 	       (environment->sets_user || !skip_prefix(variable, "USER="));
 }
 
-static void put_flags(const struct run *run, struct buf *out)
+static void describe(const struct run *run, struct buf *out)
 {
 	autofree char *folder = getcwd(NULL, 0);
+	autofree char *workdir = xasprintf("--workdir=%s", run->plan.workdir);
+	autobuf struct buf config = { 0 };
 
+	control_encode_config(&config, &run->plan.config);
+	buf_put_u64(out, config.length);
+	buf_append(out, config.data, config.length);
 	buf_put_string(out, folder ? folder : "/");
 	for (size_t i = 0; i < run->options->heritage.count; i++)
 		buf_put_string(out, run->options->heritage.items[i]);
+	if (run->options->workdir)
+		buf_put_string(out, workdir);
 	for (const char *const *variable = run->plan.environment.envp; *variable; variable++) {
 		autofree char *flag = xasprintf("--env=%s", *variable);
 
@@ -46,21 +53,23 @@ bool fork_describe(struct run *run, struct control_message *request, int connect
 	autoclose int fd = memfd_create("runsbx", MFD_CLOEXEC);
 	autobuf struct buf flags = { 0 };
 
-	put_flags(run, &flags);
+	describe(run, &flags);
 	if (fd >= 0 && write_all(fd, flags.data, flags.length) == 0 && lseek(fd, 0, SEEK_SET) == 0)
 		(void)control_send(connection, CONTROL_DONE, NULL, &fd, 1);
 	return false;
 }
 
 struct parent {
-	/* The flags point into `description`, through `words`. */
+	/* The rest points into `description`. */
 	struct buf description, words;
+	struct sandbox_config config;
 	struct options options;
 };
 
 static void parent_free(struct parent *parent)
 {
 	options_free(&parent->options);
+	sandbox_config_free(&parent->config);
 	buf_free(&parent->words);
 	buf_free(&parent->description);
 }
@@ -87,19 +96,45 @@ static int inherit(struct parent *parent, const char *id, struct buf *why)
 		return err;
 
 	struct reader reader = reader_of(parent->description.data, parent->description.length);
+	const size_t length = reader_u64(&reader);
+	const struct buf config = { .data = (char *)reader_bytes(&reader, length),
+				    .length = length };
 	const char *folder = reader_string(&reader);
 	while (reader.left && !reader.failed)
 		buf_append(&parent->words, &(const char *){ reader_string(&reader) },
 			   sizeof(char *));
 	buf_append(&parent->words, &(const char *){ NULL }, sizeof(char *));
-	if (reader.failed)
+	if (reader.failed || control_decode_config(&config, &parent->config) < 0)
 		return client_misunderstood(why);
-	if (chdir(folder) < 0)
-		return explain(why, last_error(),
-			       "cannot enter '%s', where sandbox '%s' was started: %s; restore it",
-			       folder, id, strerror(errno));
+	/* If it is gone, fork_hold_to_parent() refuses what has changed its meaning. */
+	if (chdir(folder) < 0 && chdir("/") < 0)
+		return explain(why, last_error(), "cannot enter '/': %s", strerror(errno));
 	err = options_parse(&parent->options, (char *const *)parent->words.data, why);
 	return err == 0 && *parent->options.operands ? client_misunderstood(why) : err;
+}
+
+int fork_hold_to_parent(struct sandbox_config *config, const struct sandbox_config *parent,
+			struct buf *why)
+{
+	if (config->rootfs.kind != parent->rootfs.kind ||
+	    (config->rootfs.path && !streq(config->rootfs.path, parent->rootfs.path)))
+		return explain(why, -ESTALE,
+			       "--rootfs no longer names the parent's image; put that back, or use "
+			       "runsbx tar and --import-tar");
+	for (uint32_t i = 0; i < MIN(config->mount_count, parent->mount_count); i++) {
+		const struct mount_spec *now = &config->mounts[i], *then = &parent->mounts[i];
+
+		if (!streq(now->source, then->source) ||
+		    !streq(now->destination, then->destination))
+			return explain(
+				why, -ESTALE,
+				"the parent shares '%s', but that flag now leads to '%s'; put "
+				"it back, or use runsbx tar and --import-tar",
+				then->source, now->source);
+	}
+	config->rules = parent->rules;
+	config->rule_count = parent->rule_count;
+	return 0;
 }
 
 static void override(struct options *options, const struct options *given)
@@ -141,5 +176,6 @@ int verb_fork(const struct options *options)
 	autorun struct run run = RUN_INIT(&parent.options);
 	run.id = options->operands[1];
 	run.snapshot.layer = layer;
+	run.snapshot.parent = &parent.config;
 	return run_sandbox(&run);
 }

@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include "tools/runsbx/fork.h"
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/server.h"
 #include "tools/runsbx/steps.h"
@@ -171,6 +172,8 @@ static int launch(struct run *run, struct buf *why)
 		err = egress_launch(run, why);
 	if (err == 0)
 		err = plan_add_defaults(&run->plan, why);
+	if (err == 0 && run->snapshot.parent)
+		err = fork_hold_to_parent(&run->plan.config, run->snapshot.parent, why);
 	if (err == 0)
 		err = choose_cgroup(run, run->sentry.pid, why);
 	run->plan.config.certificates = run->secrets.certificates.data;

@@ -1,6 +1,7 @@
 /* What --import-tar, --export-tar and --sync-tar add to the life of a sandbox, and so does fork. */
 #pragma once
 
+#include "sentry/control.h"
 #include "tools/runsbx/outfile.h"
 
 struct run;
@@ -12,6 +13,7 @@ struct snapshot {
 	pid_t loader;
 	/* The socket that the sandbox's first files come on. */
 	int layer;
+	const struct sandbox_config *parent; /* of a fork */
 	struct outfile destination;
 };
 
