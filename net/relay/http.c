@@ -73,6 +73,18 @@ static int on_value(http_parser *parser, const char *at, size_t size)
 	return add_text(reader, &reader->fields, at, size);
 }
 
+/* The parser takes any name that starts so for the real one. */
+static bool has_lookalike(const struct http_reader *reader, const char *name)
+{
+	const size_t length = strlen(name);
+
+	for (struct http_field field = { 0 }; http_next_field(reader, &field);) {
+		if (strncasecmp(field.name, name, length) == 0 && field.name[length])
+			return true;
+	}
+	return false;
+}
+
 /* Works the framing out again from the fields, and requires the parser to agree. */
 static int check_framing(struct http_reader *reader)
 {
@@ -85,6 +97,8 @@ static int check_framing(struct http_reader *reader)
 		return refuse(reader, "a version other than HTTP/1.0 and HTTP/1.1");
 	if (codings + lengths > 1)
 		return refuse(reader, "more than one Content-Length or Transfer-Encoding");
+	if (has_lookalike(reader, "Transfer-Encoding"))
+		return refuse(reader, "a header that might be taken for Transfer-Encoding");
 	if (codings != !!(parser->flags & F_CHUNKED) ||
 	    (codings && (strcasecmp(coding, "chunked") || parser->http_minor == 0)))
 		return refuse(reader, "a Transfer-Encoding other than HTTP/1.1's chunked");

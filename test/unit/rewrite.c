@@ -205,6 +205,7 @@ Test(rewrite, refuses_ambiguous_framing_both_ways)
 		"Content-Length: 99999999999999999999\r\n",
 		"Transfer-Encoding: gzip, chunked\r\n",
 		"Transfer-Encoding: identity\r\n",
+		"Transfer-Encoding-X: chunked\r\n",
 		"Transfer-Encoding : chunked\r\n",
 		"Transfer-Encoding: \vchunked\r\n",
 		"A: b\rContent-Length: 1\r\n",
