@@ -1,7 +1,5 @@
 #include "tools/runsbx/net_flags.h"
 
-#include <limits.h>
-
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/options.h"
 #include "tools/runsbx/values.h"
@@ -67,14 +65,7 @@ int add_publication(struct options *options, const char *value)
 
 int set_ask_timeout(struct options *options, const char *value)
 {
-	int64_t *ns = &options->net.ask_timeout_ns;
-	int err = parse_duration(value, ns);
-
-	if (err < 0)
-		return err;
-	if (*ns / NS_PER_MS > INT_MAX)
-		return -ERANGE;
-	return *ns < NS_PER_MS ? -EINVAL : 0;
+	return parse_interval(value, &options->net.ask_timeout_ns);
 }
 
 void net_add_settings(const struct net_options *net, struct buf *settings)

@@ -1,7 +1,5 @@
 #include "tools/runsbx/secret_flags.h"
 
-#include <limits.h>
-
 #include "net/secret.h"
 #include "tools/runsbx/options.h"
 #include "tools/runsbx/values.h"
@@ -40,14 +38,7 @@ int add_secret(struct options *options, const char *value)
 
 int set_secret_refresh(struct options *options, const char *value)
 {
-	int64_t *ns = &options->secret.refresh_ns;
-	int err = parse_duration(value, ns);
-
-	if (err < 0)
-		return err;
-	if (*ns / NS_PER_MS > INT_MAX)
-		return -ERANGE;
-	return *ns < NS_PER_MS ? -EINVAL : 0;
+	return parse_interval(value, &options->secret.refresh_ns);
 }
 
 int add_identity(struct options *options, const char *value)

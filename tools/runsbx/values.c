@@ -68,6 +68,17 @@ int parse_duration(const char *text, int64_t *ns)
 	return -EINVAL;
 }
 
+int parse_interval(const char *text, int64_t *ns)
+{
+	int err = parse_duration(text, ns);
+
+	if (err < 0)
+		return err;
+	if (*ns / NS_PER_MS > INT32_MAX)
+		return -ERANGE;
+	return *ns < NS_PER_MS ? -EINVAL : 0;
+}
+
 int parse_size(const char *text, uint64_t *bytes)
 {
 	static const char prefixes[] = "kmgt";
