@@ -10,17 +10,24 @@ static struct process *run(const char *script)
 Test(keep, copies_its_paths_however_the_command_ends_and_deletes_nothing)
 {
 	assert_output(
-		run("mkdir out; echo old >out/stale; mkdir real; ln -s real alias;"
-		    "runsbx --keep out --keep a/b/log --keep alias -- sh -c 'rm -r out; mkdir -p "
-		    "out a/b;"
-		    "  echo 1 >first; ln first out/new; touch a/b/log a/other alias/f; exit 3' || "
-		    "echo $?;"
-		    "runsbx -q --max-output 1 --keep late -- sh -c 'echo 2 >late; echo xx; sleep "
-		    "60'"
-		    "  >/dev/null || echo $?; runsbx -w out --keep rel -- touch rel;"
-		    "runsbx --keep typo -- true 2>&1; find . -type f | sort; cat out/new late"),
+		run("mkdir out; echo old >out/stale; runsbx --keep out --keep a/b/log -- sh -c '"
+		    "  rm -r out; mkdir -p out a/b; echo 1 >first; ln first out/new;"
+		    "  touch a/b/log a/other; exit 3' || echo $?;"
+		    "runsbx -q --max-output 1 --keep late -- sh -c '"
+		    "  echo 2 >late; echo xx; sleep 60' >/dev/null || echo $?;"
+		    "runsbx -w out --keep rel -- touch rel; runsbx --keep typo -- true 2>&1;"
+		    "find . -type f | sort; cat out/new late"),
 		"3\n137\nrunsbx: --keep typo: the command left nothing there\n"
-		"./a/b/log\n./late\n./out/new\n./out/rel\n./out/stale\n./real/f\n1\n2\n");
+		"./a/b/log\n./late\n./out/new\n./out/rel\n./out/stale\n1\n2\n");
+}
+
+Test(keep, is_not_widened_by_a_symlink_that_an_earlier_run_left)
+{
+	assert_output(run("runsbx --keep out -- ln -s ~ out; for path in out out/f $PWD/out; do"
+			  "  refused runsbx --keep $path -- touch out/f | grep -c symlink; done;"
+			  "runsbx --export-tar c.tar -- touch out/f;"
+			  "runsbx apply c.tar --only out; ls -A ~"),
+		      "1\n1\n1\n");
 }
 
 Test(keep, works_after_a_timeout)

@@ -178,21 +178,22 @@ Test(apply, never_removes_or_shows_what_was_hidden)
 
 Test(apply, follows_a_live_sandbox_step_by_step)
 {
-	assert_output(run("runsbx run s --idle-timeout 2m --detach; trap 'runsbx delete s --force' EXIT;"
-			  "step() { runsbx exec s -- sh -euc \"$1\"; runsbx apply s | short; "
-			  "runsbx diff s; echo; };"
-			  "step 'echo 1 >a; mkdir d; echo 1 >d/n; rm b'; step 'echo 2 >a; echo 2 "
-			  ">d/n; echo 2 >b';"
-			  "step 'rm -r d; mv src lib'; step 'echo 3 >>lib/c; rm -r lib/old'; cat a "
-			  "b lib/c;"
-			  "echo host >a; runsbx exec s -- sh -c 'echo 4 >a'; refused runsbx apply "
-			  "s | grep -c changed"),
-		      "M a\nD b\nA d\nA d/n\n\nM a\nA b\nM d/n\n\n"
-		      "D d\nD d/n\nA lib\nA lib/c\nA lib/old\nA lib/old/d\nA lib/old/deep\nA "
-		      "lib/old/deep/e\n"
-		      "D src\nD src/c\nD src/old\nD src/old/d\nD src/old/deep\nD src/old/deep/e\n\n"
-		      "M lib/c\nD lib/old\nD lib/old/d\nD lib/old/deep\nD "
-		      "lib/old/deep/e\n\n2\n2\nsrc/c\n3\n1\n");
+	assert_output(
+		run("runsbx run s --idle-timeout 2m --detach; trap 'runsbx delete s --force' EXIT;"
+		    "step() { runsbx exec s -- sh -euc \"$1\"; runsbx apply s | short; "
+		    "runsbx diff s; echo; };"
+		    "step 'echo 1 >a; mkdir d; echo 1 >d/n; rm b'; step 'echo 2 >a; echo 2 "
+		    ">d/n; echo 2 >b';"
+		    "step 'rm -r d; mv src lib'; step 'echo 3 >>lib/c; rm -r lib/old'; cat a "
+		    "b lib/c;"
+		    "echo host >a; runsbx exec s -- sh -c 'echo 4 >a'; refused runsbx apply "
+		    "s | grep -c changed"),
+		"M a\nD b\nA d\nA d/n\n\nM a\nA b\nM d/n\n\n"
+		"D d\nD d/n\nA lib\nA lib/c\nA lib/old\nA lib/old/d\nA lib/old/deep\nA "
+		"lib/old/deep/e\n"
+		"D src\nD src/c\nD src/old\nD src/old/d\nD src/old/deep\nD src/old/deep/e\n\n"
+		"M lib/c\nD lib/old\nD lib/old/d\nD lib/old/deep\nD "
+		"lib/old/deep/e\n\n2\n2\nsrc/c\n3\n1\n");
 }
 
 Test(apply, gives_the_host_no_privilege_and_no_device)
@@ -243,7 +244,8 @@ Test(apply, changes_nothing_for_a_cut_archive_or_a_failed_write)
 		    "-c cut;"
 		    "refused runsbx apply ../c.tar --disk 1M | grep -c -e --disk;"
 		    "chmod 555 src; refused runsbx apply ../c.tar | grep -c denied; chmod 755 src;"
-		    "runsbx run s --idle-timeout 2m --detach --import-tar ../c.tar; trap 'runsbx delete s --force' "
+		    "runsbx run s --idle-timeout 2m --detach --import-tar ../c.tar; trap 'runsbx "
+		    "delete s --force' "
 		    "EXIT;"
 		    "(ulimit -f 1000; refused runsbx apply s | short); state | cmp - ../before"),
 		"1\n1\n1\nrunsbx: cannot write src/big: File too large, so nothing was applied; "
@@ -262,7 +264,7 @@ Test(apply, carries_random_edits_to_the_host_step_by_step)
 			"trap 'runsbx delete -q --force s 2>/dev/null || :' EXIT;"
 			"for seed in %s; do mkdir $top/$seed $top/plain$seed; cd $top/$seed;"
 			"  $edits $seed 80 >/dev/null; cp -a . ../plain$seed; runsbx run s "
-			"--detach;"
+			"--idle-timeout 2m --detach;"
 			"  for step in 1 2 3 4; do (cd ../plain$seed; $edits $seed.$step 40) "
 			">../expected;"
 			"    runsbx exec s -- $edits $seed.$step 40 | diff - ../expected;"

@@ -101,16 +101,16 @@ static int append_chunk(const char *data, size_t size, void *text)
 
 static int append_object(struct buf *text, const struct result *result)
 {
+	const char change[] = { (char)result->kind, '\0' };
 	char mode[8];
 
 	format_into(mode, sizeof(mode), "%04o", result->mode & ALLPERMS);
 
 	json_auto_t *object = json_pack(
-		"{s:s#, s:n, s:s?, s:s?, s:I, s:n, s:s?, s:s?}", "change", &(char){ result->kind },
-		1, "path", "type", type_name(result->mode ? result->mode : result->host.st_mode),
-		"mode", result->mode ? mode : NULL, "size", (json_int_t)result->contents.size,
-		"target", "runs_code", result_risk(result), "conflict",
-		conflict_text(result->conflict));
+		"{s:s, s:n, s:s?, s:s?, s:I, s:n, s:s?, s:s?}", "change", change, "path", "type",
+		type_name(result->mode ? result->mode : result->host.st_mode), "mode",
+		result->mode ? mode : NULL, "size", (json_int_t)result->contents.size, "target",
+		"runs_code", result_risk(result), "conflict", conflict_text(result->conflict));
 	set_name(object, "path", result->path);
 	set_name(object, "target", result->target);
 	return json_dump_callback(object, append_chunk, text, JSON_ENSURE_ASCII) < 0 ? -ENOMEM : 0;

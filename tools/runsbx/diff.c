@@ -62,7 +62,8 @@ static char *top_of_work_tree(const char *folder)
 	return xstrdup(folder);
 }
 
-static int add_scopes(struct results_request *request, const struct strlist *only, bool on_host,
+/* `here` is NULL for another root, where the host's symlinks mean nothing. */
+static int add_scopes(struct results_request *request, const struct strlist *only, const char *here,
 		      const char *fallback, struct buf *why)
 {
 	for (size_t i = 0; i < only->count; i++) {
@@ -71,10 +72,8 @@ static int add_scopes(struct results_request *request, const struct strlist *onl
 
 		if (err < 0)
 			return err;
-		if (on_host)
-			path_spellings(path, &request->scopes);
-		else
-			strlist_add(&request->scopes, path_normalise(path));
+		strlist_add(&request->scopes,
+			    here ? results_scope_of(path, here) : path_normalise(path));
 	}
 	if (only->count == 0)
 		strlist_add(&request->scopes, xstrdup(fallback));
@@ -104,7 +103,7 @@ static int hand_over(const struct options *options, enum results_action action, 
 	request.room = plan_disk_limit(&options->config.limits);
 	request.force = options->force;
 	request.quiet = options->quiet;
-	err = add_scopes(&request, &options->only, on_host, lists ? "/" : here, why);
+	err = add_scopes(&request, &options->only, on_host ? here : NULL, lists ? "/" : here, why);
 	if (err == 0)
 		err = open_source(&request, options->operands[0], why);
 	return err < 0 ? err : results_run(&request, why);

@@ -32,16 +32,32 @@ static bool on_host(const struct run *run)
 static int locate(const struct run *run, const char *typed, struct kept *kept, struct buf *why)
 {
 	const bool relative = typed[0] != '/' && !streq(typed, "~") && !skip_prefix(typed, "~/");
-	int err = path_make_absolute(typed, "--keep", &kept->outside, why);
+	autofree char *given = NULL;
+	autofree char *here = on_host(run) ? path_resolve(run->plan.workdir) : getcwd(NULL, 0);
+	int err = path_make_absolute(typed, "--keep", &given, why);
 
 	if (err < 0)
 		return err;
-	kept->inside = relative ? path_join(run->plan.workdir, typed) : xstrdup(kept->outside);
-	if (on_host(run)) {
-		free(kept->outside);
-		kept->outside = xstrdup(kept->inside);
-	}
+
+	autofree char *path = relative && here ? path_join(here, typed) : xstrdup(given);
+	kept->outside = results_scope_of(path, here ? here : "/");
+	if (on_host(run))
+		kept->inside = xstrdup(kept->outside);
+	else
+		kept->inside = relative ? path_join(run->plan.workdir, typed) : take_ptr(&given);
 	return 0;
+}
+
+/* What the command wrote through it would be outside the scope, and lost. */
+static int check_direct(const char *typed, const char *path, struct buf *why)
+{
+	autofree char *real = path_resolve(path);
+
+	if (streq(real, path))
+		return 0;
+	return explain(why, -ELOOP,
+		       "--keep %s leads through a symlink to %s; name that, or remove the symlink",
+		       typed, real);
 }
 
 /* A file is replaced in its folder, and what is missing is made in the nearest that is not. */
@@ -104,6 +120,8 @@ int keep_prepare(struct run *run, struct buf *why)
 
 		err = locate(run, options->kept.items[i], &kept, why);
 		if (err == 0)
+			err = check_direct(options->kept.items[i], kept.outside, why);
+		if (err == 0)
 			err = check_writable("--keep", kept.outside, why);
 	}
 	run->plan.config.outlives_command |=
@@ -152,7 +170,6 @@ static int keep_changes(const struct run *run, struct buf *why)
 {
 	autorequest struct results_request request = RESULTS_REQUEST(RESULTS_KEEP);
 	const struct strlist *typed = &run->options->kept;
-	autolist struct strlist paths = { 0 };
 	struct stat st;
 
 	for (size_t i = 0; i < typed->count; i++) {
@@ -161,13 +178,12 @@ static int keep_changes(const struct run *run, struct buf *why)
 
 		if (err < 0)
 			return err;
-		path_spellings(kept.inside, &request.scopes);
-		strlist_add(&paths, take_ptr(&kept.outside));
+		strlist_add(&request.scopes, take_ptr(&kept.outside));
 	}
 
 	int err = hand_over(run, &request, why);
-	for (size_t i = 0; i < paths.count && err == 0; i++) {
-		if (lstat(paths.items[i], &st) < 0)
+	for (size_t i = 0; i < typed->count && err == 0; i++) {
+		if (lstat(request.scopes.items[i], &st) < 0)
 			tell_of_nothing(run, typed->items[i]);
 	}
 	return err;
@@ -190,6 +206,9 @@ static int keep_copy(const struct run *run, const char *typed, struct buf *why)
 	struct stat st;
 	int found = locate(run, typed, &kept, why);
 
+	/* Again, since an earlier --keep may have put a symlink on the way. */
+	if (found == 0)
+		found = check_direct(typed, kept.outside, why);
 	if (found == 0)
 		found = is_in_sandbox(run, kept.inside, why);
 	if (found == 0)
@@ -197,7 +216,7 @@ static int keep_copy(const struct run *run, const char *typed, struct buf *why)
 	if (found <= 0)
 		return found;
 
-	autofree char *place = path_resolve(kept.outside);
+	const char *place = kept.outside;
 	const bool merges = stat(place, &st) == 0 && S_ISDIR(st.st_mode);
 	autofree char *from = path_join(kept.inside, merges ? "." : "");
 	autoclose int connection = connect_sentry(run, why);

@@ -23,6 +23,20 @@ void results_request_free(struct results_request *request)
 	strlist_free(&request->scopes);
 }
 
+char *results_scope_of(const char *path, const char *folder)
+{
+	autofree char *plain = path_normalise(path);
+
+	if (!streq(folder, "/") && path_is_within(plain, folder))
+		return take_ptr(&plain);
+
+	char *slash = strrchr(plain, '/');
+	*slash = '\0';
+
+	autofree char *parent = path_resolve(plain);
+	return path_join(parent, slash + 1);
+}
+
 int results_run(const struct results_request *request, struct buf *why)
 {
 	char *const fixed[ARG_SCOPES] = {

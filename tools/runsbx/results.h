@@ -41,6 +41,12 @@ struct results_request {
 void results_request_free(struct results_request *request);
 #define autorequest __attribute__((cleanup(results_request_free)))
 
+/*
+ * The scope that an absolute `path` names. It follows no symlink at its end, nor any below
+ * `folder`, since an earlier command may have left one there to widen it.
+ */
+char *results_scope_of(const char *path, const char *folder);
+
 /* All paths are absolute and normalised. */
 int results_run(const struct results_request *request, struct buf *why);
 
