@@ -3,6 +3,8 @@
 #define CONGESTED_BACKLOG (4 << 20)
 #define MAX_BACKLOG (8 << 20)
 #define TURN_LENGTH 64
+/* More messages than a socket holds. */
+#define MAX_QUEUED 4096
 #define RETRY_NS (10 * NS_PER_MS)
 
 union fd_space {
@@ -120,13 +122,13 @@ static void retry(struct timer *timer)
 	flush(container_of(timer, struct trunk, retry));
 }
 
-void trunk_catch_up(struct trunk *trunk)
+static void receive_some(struct trunk *trunk, int most)
 {
 	int err = 0;
 
 	if (!trunk->watch.active)
 		return;
-	for (int left = TURN_LENGTH; left > 0 && err == 0; left--) {
+	for (int left = most; left > 0 && err == 0; left--) {
 		struct trunk_message message;
 
 		err = trunk_receive(trunk->watch.fd, &message, MSG_DONTWAIT);
@@ -140,13 +142,18 @@ void trunk_catch_up(struct trunk *trunk)
 		end(trunk, err);
 }
 
+void trunk_catch_up(struct trunk *trunk)
+{
+	receive_some(trunk, MAX_QUEUED);
+}
+
 static void ready(struct watch *watch, uint32_t events)
 {
 	struct trunk *trunk = container_of(watch, struct trunk, watch);
 
 	if (events & EPOLLOUT)
 		flush(trunk);
-	trunk_catch_up(trunk);
+	receive_some(trunk, TURN_LENGTH);
 }
 
 int trunk_start(struct trunk *trunk)

@@ -71,7 +71,7 @@ struct trunk {
 
 int trunk_start(struct trunk *trunk);
 
-/* Handles what has arrived, without waiting for the loop. */
+/* Handles all that has arrived, without waiting for the loop. */
 void trunk_catch_up(struct trunk *trunk);
 
 /*

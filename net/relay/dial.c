@@ -398,8 +398,10 @@ int dial_attach(struct trunk_message *message)
 	struct dial *dial = find(id);
 	const int on = 1;
 
-	if (reader_finish(&message->fields) < 0 || !dial || dial->stage != STAGE_READY)
+	if (reader_finish(&message->fields) < 0 || (dial && dial->stage != STAGE_READY))
 		return -EBADMSG;
+	if (!dial)
+		return 0;
 
 	struct passage *passage = end(dial);
 

@@ -130,6 +130,10 @@ static enum greeting_state read_requests(struct greeting *greeting, struct reade
 	for (;;) {
 		switch (http_read(greeting->http, input)) {
 		case HTTP_WANTS_MORE:
+			/* The parser waits for headers after HTTP/0.9, but a server does not. */
+			if (greeting->http->parser.http_major == 0 &&
+			    greeting->http->parser.http_minor > 0)
+				return GREETING_REFUSED;
 			return GREETING_HTTP;
 		case HTTP_REFUSED:
 			return GREETING_REFUSED;
@@ -157,14 +161,18 @@ static bool is_token_byte(uint8_t byte)
 static enum greeting_state begin_http(struct greeting *greeting)
 {
 	const struct buf *line = &greeting->seen;
-	const char *version = NULL;
+	const char *target = line->data + greeting->scanned;
+	bool has_version = false;
 
 	/* Servers are lenient, so whatever mentions a version counts as a request. */
-	for (size_t i = 1; i < line->length && !version; i++) {
-		if (strncasecmp(line->data + i, "HTTP/", strlen("HTTP/")) == 0)
-			version = line->data + i;
-	}
-	if (!version)
+	for (size_t i = 1; i < line->length && !has_version; i++)
+		has_version = strncasecmp(line->data + i, "HTTP/", strlen("HTTP/")) == 0;
+	/* HTTP/0.9 ends with this line, and can name a site only in its target. */
+	target += strspn(target, " \t");
+	if (!has_version && strncasecmp(line->data, "GET", strlen("GET")) == 0 &&
+	    skip_prefix(target + strcspn(target, ": "), "://"))
+		return GREETING_REFUSED;
+	if (!has_version)
 		return GREETING_OTHER;
 	if (streq(line->data, "PRI * HTTP/2.0\r\n"))
 		return greeting->refuses_http2 ? GREETING_REFUSED : GREETING_OTHER;

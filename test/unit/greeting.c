@@ -111,6 +111,9 @@ Test(greeting, requests)
 	       GREETING_REFUSED);
 	EXPECT("get\t/ http/1.1\nHost: b.test\n\n", GREETING_REFUSED);
 	EXPECT("GET http://a.test@b.test/ HTTP/1.1\r\nHost: a.test\r\n\r\n", GREETING_REFUSED);
+	EXPECT("GET http://b.test/\r\n", GREETING_REFUSED);
+	EXPECT("GET http://b.test/HTTP/\r\n", GREETING_REFUSED);
+	EXPECT(REQUEST("a.test", "") "GET http://b.test/\r\n", GREETING_REFUSED);
 	EXPECT("CONNECT b.test:443 HTTP/1.1\r\nHost: a.test\r\n\r\n", GREETING_REFUSED);
 }
 
