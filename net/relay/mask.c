@@ -51,6 +51,7 @@ static void add_percent_encoded(struct mask *mask, const char *value, const char
 {
 	autobuf struct buf text = { 0 };
 
+	buf_append(&text, "", 0);
 	for (const unsigned char *at = (const unsigned char *)value; *at; at++)
 		buf_printf(&text, isalnum(*at) || strchr(spared, *at) ? "%c" : "%%%02X", *at);
 	mask_add(mask, text.data);
@@ -60,6 +61,7 @@ static void add_backslashed(struct mask *mask, const char *value, const char *sp
 {
 	autobuf struct buf text = { 0 };
 
+	buf_append(&text, "", 0);
 	for (const char *at = value; *at; at++)
 		buf_printf(&text, strchr(special, *at) ? "\\%c" : "%c", *at);
 	mask_add(mask, text.data);
@@ -67,8 +69,6 @@ static void add_backslashed(struct mask *mask, const char *value, const char *sp
 
 void mask_add_spellings(struct mask *mask, const char *value)
 {
-	if (!*value)
-		return;
 	mask_add(mask, value);
 	add_percent_encoded(mask, value, "-._~");
 	add_percent_encoded(mask, value, "-._~/");

@@ -1,14 +1,18 @@
 #include "net/relay/tls.h"
 
+#include <fcntl.h>
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 
 #include "net/relay/ca.h"
 #include "net/relay/relay.h"
 
+#define MAX_ROOTS_SIZE (16u << 20)
+
 static const unsigned char protocols[] = "\x08http/1.1\x08http/1.0";
 
 static struct ca authority;
+static struct buf roots_text;
 static SSL_CTX *toward_guests, *toward_servers;
 
 static SSL_CTX *context_new(const SSL_METHOD *method)
@@ -44,11 +48,32 @@ int tls_trust(const char *pem)
 	BIO *memory = BIO_new_mem_buf(pem, -1);
 
 	ERR_clear_error();
-	for (X509 *one; memory && (one = PEM_read_bio_X509(memory, NULL, NULL, NULL));
+	for (X509 *one; memory && (one = PEM_read_bio_X509_AUX(memory, NULL, NULL, NULL));
 	     X509_free(one))
 		X509_STORE_add_cert(store, one);
 	BIO_free(memory);
 	return ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE ? 0 : -EINVAL;
+}
+
+static void parse_roots(struct timer *timer)
+{
+	(void)tls_trust(roots_text.data);
+	buf_free(&roots_text);
+}
+
+/*
+ * Parsing them takes longer than all the rest of a start, so it is done while the guest starts.
+ * Without them, every server that --ca-file does not cover fails its check.
+ */
+static void read_roots(const char *path)
+{
+	static struct timer timer = { .fire = parse_roots };
+	autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	buf_append(&roots_text, "", 0);
+	if (fd >= 0)
+		(void)buf_read_all(&roots_text, fd, MAX_ROOTS_SIZE);
+	timer_start(&timer, 0);
 }
 
 static int check_server_name(SSL *ssl, int *alert, void *unused)
@@ -82,8 +107,7 @@ int tls_prepare(const struct pattern *hosts, size_t count, const char *roots, st
 
 	if (err < 0)
 		return err;
-	/* Without them, every server that --ca-file does not cover fails its check. */
-	(void)SSL_CTX_load_verify_file(server_context(), roots ?: X509_get_default_cert_file());
+	read_roots(roots ?: X509_get_default_cert_file());
 	toward_guests = context_new(TLS_server_method());
 	SSL_CTX_set_num_tickets(toward_guests, 0);
 	SSL_CTX_set_tlsext_servername_callback(toward_guests, check_server_name);
@@ -117,7 +141,7 @@ static bool expect_host(SSL *ssl, const char *host)
 
 SSL *tls_toward_server(int fd, const char *host)
 {
-	SSL *ssl = SSL_new(toward_servers);
+	SSL *ssl = SSL_new(server_context());
 
 	/* Of these, SSL_set_alpn_protos() alone returns 0 for success. */
 	if (!ssl || !SSL_set_fd(ssl, fd) || !expect_host(ssl, host) ||

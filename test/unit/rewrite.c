@@ -194,9 +194,9 @@ Test(rewrite, refuses_requests_for_other_hosts)
 Test(rewrite, refuses_ambiguous_framing_both_ways)
 {
 	static const char *const fields[] = {
-		"Content-Length: 1\r\n" CHUNKED,
-		CHUNKED "Content-Length: 1\r\n",
-		CHUNKED CHUNKED,
+		"Content-Length: 1\r\nTransfer-Encoding: chunked\r\n",
+		"Transfer-Encoding: chunked\r\nContent-Length: 1\r\n",
+		"Transfer-Encoding: chunked\r\nTransfer-Encoding: chunked\r\n",
 		"Content-Length: 1\r\nContent-Length: 1\r\n",
 		"Content-Length: 1, 1\r\n",
 		"Content-Length: +1\r\n",
