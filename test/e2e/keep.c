@@ -9,23 +9,24 @@ static struct process *run(const char *script)
 
 Test(keep, copies_its_paths_however_the_command_ends_and_deletes_nothing)
 {
-	assert_output(
-		run("mkdir out; echo old >out/stale; runsbx --keep out --keep a/b/log -- sh -c '"
-		    "  rm -r out; mkdir -p out a/b; echo 1 >first; ln first out/new;"
-		    "  touch a/b/log a/other; exit 3' || echo $?;"
-		    "runsbx -q --max-output 1 --keep late -- sh -c '"
-		    "  echo 2 >late; echo xx; sleep 60' >/dev/null || echo $?;"
-		    "runsbx -w out --keep rel -- touch rel; runsbx --keep typo -- true 2>&1;"
-		    "find . -type f | sort; cat out/new late"),
-		"3\n137\nrunsbx: --keep typo: the command left nothing there\n"
-		"./a/b/log\n./late\n./out/new\n./out/rel\n./out/stale\n1\n2\n");
+	assert_output(run("mkdir out; echo old >out/stale;"
+			  " runsbx --keep out --keep a/b/log -- sh -c '  rm -r out;"
+			  " mkdir -p out a/b; echo 1 >first; ln first out/new;"
+			  "  touch a/b/log a/other; exit 3' || echo $?;"
+			  "runsbx -q --max-output 1 --keep late -- sh -c '  echo 2 >late;"
+			  " echo xx; sleep 60' >/dev/null || echo $?;"
+			  "runsbx -w out --keep rel -- touch rel;"
+			  " runsbx --keep typo -- true 2>&1; find . -type f | sort;"
+			  " cat out/new late"),
+		      "3\n137\nrunsbx: --keep typo: the command left nothing there\n"
+		      "./a/b/log\n./late\n./out/new\n./out/rel\n./out/stale\n1\n2\n");
 }
 
 Test(keep, is_not_widened_by_a_symlink_that_an_earlier_run_left)
 {
-	assert_output(run("runsbx --keep out -- ln -s ~ out; for path in out out/f $PWD/out; do"
-			  "  refused runsbx --keep $path -- touch out/f | grep -c symlink; done;"
-			  "runsbx --export-tar c.tar -- touch out/f;"
+	assert_output(run("runsbx --keep out -- ln -s ~ out; for path in out out/f $PWD/out;"
+			  " do  refused runsbx --keep $path -- touch out/f | grep -c symlink;"
+			  " done; runsbx --export-tar c.tar -- touch out/f;"
 			  "runsbx apply c.tar --only out; ls -A ~"),
 		      "1\n1\n1\n");
 }
@@ -33,43 +34,42 @@ Test(keep, is_not_widened_by_a_symlink_that_an_earlier_run_left)
 Test(keep, works_after_a_timeout)
 {
 	/* On a busy host the time may run out before the file is made. */
-	assert_output(
-		run("for time in 200ms 2s 20s; do status=0;"
-		    "  runsbx -q --timeout $time --keep f -- sh -c ': >f; sleep 60' || status=$?;"
-		    "  if test -e f; then break; fi; done; echo $status; ls"),
-		"124\nf\n");
+	assert_output(run("for time in 200ms 2s 20s; do status=0;"
+			  "  runsbx -q --timeout $time --keep f -- sh -c ': >f;"
+			  " sleep 60' || status=$?;  if test -e f; then break; fi; done;"
+			  " echo $status; ls"),
+		      "124\nf\n");
 }
 
 Test(keep, refuses_an_unwritable_place_before_the_command)
 {
-	assert_output(
-		run("mkdir -m 555 locked; touch file; for path in locked/a/b file/x; do"
-		    "  refused runsbx --keep $path -- echo ran | sed \"s|$PWD/||\"; done"),
-		"runsbx: --keep cannot write in locked: Permission denied; name a place that you "
-		"can write\n"
-		"runsbx: --keep cannot write in file/x: Not a directory; name a place that you can "
-		"write\n");
+	assert_output(run("mkdir -m 555 locked; touch file; for path in locked/a/b file/x;"
+			  " do  refused runsbx --keep $path -- echo ran | sed \"s|$PWD/||\"; done"),
+		      "runsbx: --keep cannot write in locked: Permission denied;"
+		      " name a place that you can write\n"
+		      "runsbx: --keep cannot write in file/x: Not a directory;"
+		      " name a place that you can write\n");
 }
 
 Test(keep, loses_neither_side_of_a_conflict)
 {
-	assert_output(run("echo old >f; mkfifo ../go; refused runsbx --keep f --keep g -- sh -c '"
-			  "  echo guest | tee g >f; echo up; read x' <>../go |"
-			  "  { read up; echo host >f; echo >../go; grep -c 'kept in'; };"
-			  "cat f runsbx-kept-*/f runsbx-kept-*/g; test ! -e g"),
+	assert_output(run("echo old >f; mkfifo ../go;"
+			  " refused runsbx --keep f --keep g -- sh -c '  echo guest | tee g >f;"
+			  " echo up; read x' <>../go |  { read up; echo host >f; echo >../go;"
+			  " grep -c 'kept in'; }; cat f runsbx-kept-*/f runsbx-kept-*/g;"
+			  " test ! -e g"),
 		      "1\nhost\nguest\nguest\n");
 }
 
 Test(keep, copies_out_of_an_image)
 {
-	assert_output(
-		run("echo 'app/out/own 0 4755 0 image' | python3 $SOURCE/test/e2e/make_image.py "
-		    "tar ../i.tar;"
-		    "runsbx --rootfs ../i.tar --user 0 -w /app --keep out -- touch out/new;"
-		    "runsbx --rootfs ../i.tar --user 0 --keep top --keep none -- touch top 2>&1;"
-		    "find . -type f -printf '%p %m\\n' | sort"),
-		"runsbx: --keep none: the command left nothing there\n"
-		"./out/new 644\n./out/own 755\n./top 644\n");
+	assert_output(run("echo 'app/out/own 0 4755 0 image' |"
+			  " python3 $SOURCE/test/e2e/make_image.py tar ../i.tar;"
+			  "runsbx --rootfs ../i.tar --user 0 -w /app --keep out -- touch out/new;"
+			  "runsbx --rootfs ../i.tar --user 0 --keep top --keep none -- touch top"
+			  " 2>&1; find . -type f -printf '%p %m\\n' | sort"),
+		      "runsbx: --keep none: the command left nothing there\n./out/new 644\n"
+		      "./out/own 755\n./top 644\n");
 }
 
 static const char *on_terminal(const char *const *flags, const char *script)
@@ -83,10 +83,9 @@ static const char *on_terminal(const char *const *flags, const char *script)
 
 Test(keep, a_terminal_hears_what_was_discarded)
 {
-	cr_assert_str_eq(
-		on_terminal(NULL, "mkdir 'my out'; touch 'my out/a' 'my out/b'"),
-		"runsbx: discarded the changes to my out/a and 1 more; to get them, run it "
-		"with --review or --keep 'my out'\r\n");
+	cr_assert_str_eq(on_terminal(NULL, "mkdir 'my out'; touch 'my out/a' 'my out/b'"),
+			 "runsbx: discarded the changes to my out/a and 1 more;"
+			 " to get them, run it with --review or --keep 'my out'\r\n");
 	cr_assert(strstr(on_terminal(NULL, "rm old; touch src/x"), "--keep .\r\n"));
 	cr_assert_null(strchr(on_terminal(NULL, "touch \"$(printf '\\033[2J')\""), '\033'));
 	cr_assert_str_eq(on_terminal(NULL, ": >>old; touch t ../elsewhere; rm t"), "");
@@ -113,8 +112,9 @@ Test(review, applies_on_yes_after_showing_a_harmless_patch)
 {
 	const char *folder = TREE("a", "b");
 	const char *out = review(folder, WORDS("aside: ", "d\n",
-					       "2J\r\nApply 4 changes? [y]es, [n]o, "
-					       "[d]iff, [l]ist, [c]hoose, [s]ave aside: ",
+					       "2J\r\n"
+					       "Apply 4 changes? [y]es, [n]o, [d]iff, [l]ist, "
+					       "[c]hoose, [s]ave aside: ",
 					       "YES\n"))
 				  ->out.data;
 

@@ -97,8 +97,7 @@ static int check_room(const struct result_set *set, struct buf *why)
 {
 	if (set->used <= set->request->room && set->spool_end < MAX_SPOOL_END)
 		return 0;
-	return explain(why, -EDQUOT, "%s unpacks to more than --disk allows; raise that",
-		       set->request->archive);
+	return explain(why, -EDQUOT, "the changes come to more than --disk allows; raise that");
 }
 
 static bool needs_contents(const struct result_set *set, const struct change_source *source,
@@ -199,7 +198,8 @@ static int put_link(struct result_set *set, struct result *result, const char *t
 	result->capable = first->capable;
 	result->contents = first->contents;
 	set_target(set, result, first->target);
-	set->used += first->contents.fd >= 0 ? first->contents.size : 0;
+	if (first->contents.fd >= 0 && set_has_in_scope(set, result->path))
+		set->used += first->contents.size;
 	return 0;
 }
 

@@ -37,7 +37,6 @@ static int open_source(struct results_request *request, const char *name, struct
 		buf_free(why);
 		return open_archive(request, name, why);
 	}
-	request->room = UINT64_MAX;
 	request->source =
 		connection < 0 ? connection : export_open(connection, EXPORT_CHANGES, NULL, why);
 	if (request->source < 0 || request->action != RESULTS_APPLY)

@@ -153,6 +153,9 @@ static int hand_over(const struct run *run, struct results_request *request, str
 
 	request->source = open_export(run, EXPORT_CHANGES, NULL, why);
 	request->folder = folder;
+	/* A guest can name more than it holds, through hard links and long paths. */
+	request->room =
+		MAX(run->plan.config.limits.disk_bytes, plan_disk_limit(&(struct limits){ 0 }));
 	request->quiet = run->options->quiet;
 	return request->source < 0 ? request->source : results_run(request, why);
 }

@@ -32,10 +32,9 @@ struct results_request {
 	bool force, quiet;
 };
 
-#define RESULTS_REQUEST(what)                                                              \
-	{                                                                                  \
-		.action = (what), .source = -1, .archive = "", .sandbox = -1, .base = "/", \
-		.room = UINT64_MAX                                                         \
+#define RESULTS_REQUEST(what)                                                             \
+	{                                                                                 \
+		.action = (what), .source = -1, .archive = "", .sandbox = -1, .base = "/" \
 	}
 
 void results_request_free(struct results_request *request);
