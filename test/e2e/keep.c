@@ -111,12 +111,9 @@ static struct process *review(const char *folder, const char *const *dialogue)
 Test(review, applies_on_yes_after_showing_a_harmless_patch)
 {
 	const char *folder = TREE("a", "b");
-	const char *out = review(folder, WORDS("aside: ", "d\n",
-					       "2J\r\n"
-					       "Apply 4 changes? [y]es, [n]o, [d]iff, [l]ist, "
-					       "[c]hoose, [s]ave aside: ",
-					       "YES\n"))
-				  ->out.data;
+	const char *again =
+		"2J\r\nApply 4 changes? [y]es, [n]o, [d]iff, [l]ist, [c]hoose, [s]ave aside: ";
+	const char *out = review(folder, WORDS("aside: ", "d\n", again, "YES\n"))->out.data;
 
 	cr_assert(strstr(out, "M a\r\nD b\r\nA d\r\nA d/.bashrc\t[runs code later: shell"), "%s",
 		  out);
