@@ -193,7 +193,7 @@ def nginx_serves_large_ranged_and_compressed_files() -> None:
         temporary = "".join(f"{kind}_temp_path .;" for kind in
                             ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
         Path("nginx.conf").write_text(f"""
-            daemon off; user root; pid pid; events {{}}
+            daemon off; {"" if os.geteuid() else "user root;"} pid pid; events {{}}
             http {{ access_log off; {temporary} gzip on; gzip_types *; gzip_min_length 1;
                 server {{ listen 127.0.0.1:{listener.getsockname()[1]} ssl http2; root .;
                     ssl_certificate {CERTIFICATE}; ssl_certificate_key {CERTIFICATE};
