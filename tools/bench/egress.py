@@ -9,7 +9,7 @@ from timing import Peer, run
 from workloads import Workload
 
 NAME = "bench.test"
-MEBIBYTES = 2048
+MEBIBYTES = 1024
 CONNECTIONS = 1000
 
 
