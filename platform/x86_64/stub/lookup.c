@@ -5,7 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
+#include <linux/limits.h>
 
 /* Far fewer than Linux allows, so that a loop is left to the sentry. */
 #define MAX_LINKS 8
