@@ -213,6 +213,11 @@ static bool accept_news(const struct supervisor *supervisor, const struct contro
 	return true;
 }
 
+static bool wants_files(const struct run *run)
+{
+	return run->snapshot.destination.path || run->options->kept.count || run->options->review;
+}
+
 /* As control_receive(), with -ETIMEDOUT if the sentry does not obey CONTROL_KILL. */
 static int await_answer(struct supervisor *supervisor, int64_t deadline,
 			struct control_message *answer)
@@ -241,7 +246,8 @@ static int await_answer(struct supervisor *supervisor, int64_t deadline,
 			continue;
 		killed = true;
 		child_tell(supervisor->sentry, CONTROL_KILL, NULL);
-		deadline = monotonic_ns() + GRACE_NS;
+		deadline = monotonic_ns() +
+			   (wants_files(supervisor->run) ? EXPORT_GRACE_NS : GRACE_NS);
 	}
 }
 
