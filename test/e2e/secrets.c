@@ -22,6 +22,7 @@ static void run_case(const char *name)
 	}
 
 CASE(clients_need_no_set_up)
+CASE(npm_trusts_it_despite_its_own_bundle)
 CASE(other_hosts_are_not_touched)
 CASE(each_host_gets_its_own)
 CASE(the_authority_is_constrained)

@@ -51,6 +51,16 @@ print(web.urlopen(request, context=strict).read().decode(), end="")'
     assert server.requests[0] is server.requests[1], "curl's connection was not kept alive"
 
 
+def npm_trusts_it_despite_its_own_bundle() -> None:
+    server = Server(CERTIFICATE, lambda request: request.reply(b'{"username": "me"}'))
+    equal(sandboxed(secret(server), f"""
+        printf '%s\\n' cafile=$PWD/ca.pem "//{server.host}/:_authToken=$TOKEN" >~/.npmrc.test
+        npm whoami --userconfig ~/.npmrc.test --registry {server.url} --fetch-retries 0 \\
+            --no-update-notifier
+    """), "me\n")
+    equal(server.authorizations(), [f"Bearer {VALUE}"])
+
+
 def other_hosts_are_not_touched() -> None:
     server = Server(CERTIFICATE)
     other = f"other.test:{server.port}"

@@ -21,10 +21,17 @@
 static const struct {
 	const char *name, *file;
 } trust_variables[] = {
-	{ "SSL_CERT_FILE", TRUST_BUNDLE },      { "CURL_CA_BUNDLE", TRUST_BUNDLE },
-	{ "GIT_SSL_CAINFO", TRUST_BUNDLE },     { "REQUESTS_CA_BUNDLE", TRUST_BUNDLE },
-	{ "AWS_CA_BUNDLE", TRUST_BUNDLE },      { "CARGO_HTTP_CAINFO", TRUST_BUNDLE },
-	{ "NODE_EXTRA_CA_CERTS", TRUST_ADDED }, { "DENO_CERT", TRUST_ADDED },
+	{ "SSL_CERT_FILE", TRUST_BUNDLE },
+	{ "CURL_CA_BUNDLE", TRUST_BUNDLE },
+	{ "GIT_SSL_CAINFO", TRUST_BUNDLE },
+	{ "REQUESTS_CA_BUNDLE", TRUST_BUNDLE },
+	{ "AWS_CA_BUNDLE", TRUST_BUNDLE },
+	{ "CARGO_HTTP_CAINFO", TRUST_BUNDLE },
+	/* These two outrank a system's own configuration, which outranks the others. */
+	{ "NPM_CONFIG_CAFILE", TRUST_BUNDLE },
+	{ "PIP_CERT", TRUST_BUNDLE },
+	{ "NODE_EXTRA_CA_CERTS", TRUST_ADDED },
+	{ "DENO_CERT", TRUST_ADDED },
 };
 
 static char *random_hex(void)
