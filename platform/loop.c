@@ -49,6 +49,7 @@ void watch_start_direct(struct watch *watch)
 {
 	if (direct_count == MAX_DIRECT)
 		fatal("too many direct watches");
+	watch->active = true;
 	direct[direct_count++] = watch;
 }
 
@@ -126,14 +127,17 @@ void loop_turn(void)
 	size_t count = direct_count;
 
 	for (size_t i = 0; i < count; i++)
-		fds[i] = (struct pollfd){ .fd = direct[i]->fd, .events = POLLIN };
+		fds[i] = (struct pollfd){ .fd = direct[i]->active ? direct[i]->fd : -1,
+					  .events = POLLIN };
 	fds[count] = (struct pollfd){ .fd = epoll_fd, .events = POLLIN };
 
 	if (poll(fds, count + 1, poll_timeout()) < 0 && errno != EINTR)
 		fatal("the sentry cannot wait for events: %s", strerror(errno));
 	for (size_t i = 0; i < count; i++) {
-		if (fds[i].revents)
-			direct[i]->ready(direct[i], (uint16_t)fds[i].revents);
+		if (fds[i].revents & POLLIN)
+			direct[i]->ready(direct[i], POLLIN);
+		else if (fds[i].revents & POLLHUP)
+			direct[i]->active = false;
 	}
 	if (fds[count].revents)
 		run_watches();

@@ -23,7 +23,8 @@ void watch_stop(struct watch *watch);
 
 /*
  * Watches for input with poll() rather than epoll, which would lose the kernel's hint to wake the
- * sentry on the caller's CPU. For the two descriptors that carry guests' calls; never stopped.
+ * sentry on the caller's CPU. For the two descriptors that carry guests' calls. Only a hang-up
+ * ends it.
  */
 void watch_start_direct(struct watch *watch);
 

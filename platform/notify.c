@@ -5,7 +5,6 @@
 
 #include <limits.h>
 #include <linux/seccomp.h>
-#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/utsname.h>
 
@@ -95,8 +94,7 @@ static void on_notification(struct watch *watch, uint32_t events)
 {
 	struct seccomp_notif request = { 0 };
 
-	/* Without input this is the hang-up after the last guest, and a receive might block. */
-	if (!(events & POLLIN) || ioctl(watch->fd, SECCOMP_IOCTL_NOTIF_RECV, &request) < 0)
+	if (ioctl(watch->fd, SECCOMP_IOCTL_NOTIF_RECV, &request) < 0)
 		return;
 
 	struct tracee *tracee = tracee_find((pid_t)request.pid);

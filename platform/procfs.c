@@ -5,6 +5,7 @@
 #include <sys/vfs.h>
 
 #define PATH_SIZE 96
+#define USES_BEFORE_KEEPING 16
 
 static int proc_fd = -1, own_fds = -1;
 
@@ -61,11 +62,40 @@ static const char *fd_path(char path[PATH_SIZE], pid_t tid, int fd)
 	return path;
 }
 
+/* The folder of a thread that keeps asking stays open, which halves the host's walk. */
+static int recent_fds(pid_t tid)
+{
+	static struct {
+		pid_t tid;
+		unsigned int uses;
+		int fd;
+	} recent = { .fd = -1 };
+	char path[PATH_SIZE];
+
+	if (recent.tid != tid) {
+		close_fd(&recent.fd);
+		recent.tid = tid;
+		recent.uses = 0;
+	}
+	if (recent.fd < 0 && ++recent.uses == USES_BEFORE_KEEPING) {
+		format_into(path, sizeof(path), "%d/fd", tid);
+		recent.fd = openat(proc_fd, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	}
+	return recent.fd;
+}
+
 int procfs_stat_fd(pid_t tid, int fd, struct stat *st)
 {
 	char path[PATH_SIZE];
+	int folder = recent_fds(tid);
 
-	return fd < 0 || fstatat(proc_fd, fd_path(path, tid, fd), st, 0) < 0 ? -EBADF : 0;
+	if (fd < 0)
+		return -EBADF;
+	/* The folder may be that of an earlier thread with this id, and is then empty. */
+	if (folder >= 0 && format_into(path, sizeof(path), "%d", fd) > 0 &&
+	    fstatat(folder, path, st, 0) == 0)
+		return 0;
+	return fstatat(proc_fd, fd_path(path, tid, fd), st, 0) < 0 ? -EBADF : 0;
 }
 
 int procfs_pin_fd(pid_t tid, int fd, const struct stat *expected)
