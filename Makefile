@@ -26,7 +26,8 @@ objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
 # Everything below tools/ but the sentry's main(), for programs and tests to take what they need.
 LIBRARY := $(BUILD)/librunsbx.a
 LIBRARY_SOURCES := $(filter-out sentry/main.c,$(wildcard platform/*.c platform/x86_64/*.[cS] \
-	fs/*.c fs/*/*.c net/*.c sentry/*.c sentry/sys/*.c sentry/ipc/*.c sentry/ptrace/*.c sentry/fast/*.c))
+	fs/*.c fs/*/*.c net/*.c sentry/*.c sentry/sys/*.c sentry/ipc/*.c sentry/ptrace/*.c sentry/fast/*.c \
+	sentry/observe/*.c))
 RUNSBX_SOURCES := $(wildcard tools/runsbx/*.c)
 
 # The programs that runsbx starts. Heavy libraries stay in these, off the start-up path; a folder's

@@ -158,10 +158,11 @@ enum __ptrace_request follow_prepare_resume(struct tracee *tracee)
 
 	follow->held = false;
 	renew_requests(tracee);
-	follow->stepping = follow->mode == FOLLOW_STEPS && is_on_its_own(tracee);
+	follow->stepping = follow->mode == FOLLOW_STEPS && is_on_its_own(tracee) &&
+			   !witness_needs_call_stops(tracee);
 	if (follow->stepping)
 		return PTRACE_SINGLESTEP;
-	if (follow->mode == FOLLOW_CALLS || follow->filter ||
+	if (follow->mode == FOLLOW_CALLS || follow->filter || tracee->witness.sees_calls ||
 	    (is_followed(tracee) && follow->loading))
 		return PTRACE_SYSCALL;
 	return PTRACE_CONT;
@@ -248,6 +249,7 @@ bool follow_return(struct tracee *tracee)
 {
 	if (tracee->follow.filter)
 		filter_result(tracee);
+	witness_return(tracee, regs_result(&tracee->regs));
 	if (!is_followed(tracee))
 		return false;
 	return tracee->follow.loading ? stub_returned(tracee) : offer_return(tracee);
@@ -262,7 +264,8 @@ bool follow_syscall_stop(struct tracee *tracee)
 	follow->call_skipped = false;
 	if (ptrace(PTRACE_GET_SYSCALL_INFO, tracee->tid, sizeof(info), &info) < 0)
 		return false;
-	if (info.op == PTRACE_SYSCALL_INFO_ENTRY)
+	tracee->witness.at_entry = info.op == PTRACE_SYSCALL_INFO_ENTRY;
+	if (tracee->witness.at_entry)
 		return follow->mode == FOLLOW_CALLS && !follow->loading &&
 		       offer(tracee, (struct stop){ .kind = STOP_ENTRY });
 

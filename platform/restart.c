@@ -63,6 +63,7 @@ static void set_result(struct tracee *tracee, long result)
 {
 	regs_set_result(&tracee->regs, result);
 	regs_store(tracee->tid, &tracee->regs);
+	tracee->witness.result = result;
 }
 
 /* The fast path has followed a bad pointer, for which Linux would give EFAULT. */

@@ -66,6 +66,8 @@ void tracee_resume(struct tracee *tracee, int signal)
 		request = PTRACE_LISTEN;
 	else if (tracee->state == TRACEE_ENTERING || tracee->state == TRACEE_IN_SUBSTITUTE)
 		request = PTRACE_SYSCALL;
+	if (tracee->witness.hooks && witness_holds(tracee, request, signal))
+		return;
 	/* Fails only if the tracee has been killed, which is reported next. */
 	ptrace(request, tracee->tid, NULL, (long)signal);
 }
@@ -167,6 +169,7 @@ static void on_stranger(pid_t tid, int status)
 
 static void on_death(struct tracee *tracee, int status)
 {
+	witness_death(tracee, status);
 	if (tracee == newest_parent)
 		newest_parent = NULL;
 	if (tracee == newest_child)
@@ -195,6 +198,8 @@ void tracee_lost(struct tracee *tracee, int status)
 static void on_event_stop(struct tracee *tracee, int signal)
 {
 	tracee->group_stopped = signal != SIGTRAP;
+	if (tracee->group_stopped)
+		witness_group_stop(tracee, signal);
 	if (follow_trap(tracee, signal))
 		return;
 	if (tracee->state == TRACEE_STOPPING)
@@ -229,8 +234,10 @@ static void on_clone(struct tracee *parent, int event)
 		trap_hooks->cloned(parent, tid);
 		child = tracee_find(tid);
 	}
-	if (child)
+	if (child) {
 		child->follow.host_options = parent->follow.host_options;
+		witness_inherit(child, parent);
+	}
 
 	/* Before the child runs, which the parent's follower may want to follow too. */
 	bool held = follow_event(parent, event, (unsigned long)tid);
@@ -275,6 +282,7 @@ static void on_exec(struct tracee *leader)
 		return;
 	}
 	trap_hooks->execed(tracee);
+	witness_exec(tracee);
 	follow_exec(tracee, former_tid);
 	tracee_resume(tracee, 0);
 }
@@ -327,6 +335,8 @@ static void on_stop(struct tracee *tracee, int status)
 	tracee->group_stopped = false;
 	if (tracee->state == TRACEE_RUNNING)
 		tracee->cloning_since = 0;
+	/* SIGKILL ends a wait for a witness. */
+	list_remove(&tracee->witness.waiting);
 	follow_note_stop(tracee);
 	switch (event) {
 	case PTRACE_EVENT_FORK:

@@ -160,11 +160,6 @@ void trap_end_call(struct tracee *tracee)
 	waiter_reset(&tracee->waiter);
 }
 
-static bool is_restart_code(long result)
-{
-	return result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK;
-}
-
 static void finish(struct tracee *tracee, long result)
 {
 	enum tracee_state state = tracee->state;

@@ -12,6 +12,7 @@
 #include "platform/loop.h"
 #include "platform/memory.h"
 #include "platform/wait.h"
+#include "platform/witness.h"
 #include "platform/x86_64/arch.h"
 
 #include <sys/resource.h>
@@ -81,6 +82,7 @@ struct tracee {
 	struct timer timer;
 	guest_addr scratch;
 	struct follow follow;
+	struct witness witness;
 	/* It ends because another thread, by an exec, takes over its id. */
 	bool replaced;
 };

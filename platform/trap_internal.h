@@ -11,6 +11,11 @@
 
 extern const struct trap_hooks *trap_hooks;
 
+static inline bool is_restart_code(long result)
+{
+	return result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK;
+}
+
 /* trap.c: carrying out what handlers decide. */
 
 /* Serves a new call of a tracee in state NOTIFIED or AT_ENTRY. */
@@ -75,6 +80,22 @@ void follow_exec(struct tracee *tracee, pid_t former_tid);
 
 /* Holds the tracee, or resumes it with `signal`. */
 void follow_signal(struct tracee *tracee, int signal);
+
+/* witness.c: what a witness is told. Unless it says otherwise, each takes any tracee. */
+
+void witness_inherit(struct tracee *child, const struct tracee *parent);
+
+void witness_return(struct tracee *tracee, long result);
+
+void witness_exec(struct tracee *tracee);
+void witness_group_stop(struct tracee *tracee, int signal);
+void witness_death(struct tracee *tracee, int status);
+
+/* Whether a single step would take the tracee through a call unseen. */
+bool witness_needs_call_stops(const struct tracee *tracee);
+
+/* For a watched tracee whose stop is about to end. If true, witness_wake() will end it instead. */
+bool witness_holds(struct tracee *tracee, int request, int signal);
 
 /* notify.c: the seccomp listener. */
 

@@ -345,6 +345,7 @@ void control_encode_command(struct buf *payload, const struct command_spec *spec
 	buf_put_u32(payload, (uint32_t)spec->terminal_fd);
 	buf_put_u64(payload, spec->ignored_signals);
 	buf_put_u64(payload, spec->blocked_signals);
+	buf_put_u32(payload, spec->observed);
 }
 
 static bool holds(const int *numbers, uint32_t count, int number)
@@ -385,6 +386,7 @@ int control_decode_command(const struct buf *payload, struct command_spec *spec)
 	read_fd_numbers(&reader, spec);
 	spec->ignored_signals = reader_u64(&reader);
 	spec->blocked_signals = reader_u64(&reader);
+	spec->observed = reader_u32(&reader);
 
 	int err = reader_finish(&reader);
 	if (err < 0)

@@ -69,6 +69,8 @@ enum control_type {
 
 	/* As EXEC, and before it. Answered by DONE unless the command holds a secret's value. */
 	CONTROL_VET,
+	/* From the sentry, if a command is `observed`: the socket of platform/observation.h. */
+	CONTROL_SPECTATOR,
 
 	CONTROL_TYPE_LIMIT,
 };
@@ -162,6 +164,8 @@ struct command_spec {
 	int terminal_fd;
 	/* Signals that the command starts with ignored, and blocked: bit N - 1 for signal N. */
 	uint64_t ignored_signals, blocked_signals;
+	/* OBSERVE_* bits. Those of CONTROL_START hold for every command in the sandbox. */
+	uint32_t observed;
 };
 
 enum signal_scope {

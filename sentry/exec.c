@@ -25,6 +25,11 @@ void exec_request_free(struct exec_request *request)
 	free(request);
 }
 
+const char *exec_request_path(const struct exec_request *request)
+{
+	return request->plan.strings;
+}
+
 static int open_executable(const struct actor *actor, const struct guest_path *path,
 			   unsigned int flags, struct node **node)
 {

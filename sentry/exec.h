@@ -13,6 +13,9 @@
 int exec_prepare(const struct actor *actor, const struct guest_path *path, unsigned int flags,
 		 struct exec_request **out);
 
+/* The path that was asked for. */
+const char *exec_request_path(const struct exec_request *request);
+
 void exec_request_free(struct exec_request *request); /* takes NULL */
 
 /* The host has started the stub for task->exec: updates the task as exec does. */

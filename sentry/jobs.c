@@ -78,6 +78,7 @@ static void job_free(struct job *job)
 {
 	if (job->request)
 		job->request->state = NULL;
+	observe_end_job(job->id);
 	release_birth(job);
 	list_remove(&job->link);
 	free(job);
@@ -189,6 +190,7 @@ static void on_birth(pid_t pid, enum spawn_step failed_step)
 	task->exec = take_ptr(&job->command.exec);
 	exec_commit(task);
 	attach(job, task->process);
+	observe_command(task, job->command.argv, job->command.envp);
 	list_remove(&job->link);
 	list_append(&running, &job->link);
 	release_birth(job);
@@ -284,6 +286,21 @@ static int check_room(struct refusal *refusal)
 	return err;
 }
 
+/* The first command's spectator is the whole sandbox's, and is there already. */
+static int start_spectator(const struct job *job, struct refusal *refusal)
+{
+	if (!job->spec.observed || !job->request)
+		return 0;
+
+	autoclose int socket = observe_start(job->id, job->spec.observed);
+	if (socket < 0)
+		return refusal_set(refusal, EXIT_RUNSBX_FAILED,
+				   "the sandbox cannot watch another command (%s); let some end",
+				   strerror(-socket));
+	request_reply(job->request, CONTROL_SPECTATOR, NULL, &socket, 1);
+	return 0;
+}
+
 static int begin_birth(struct job *job, struct refusal *refusal)
 {
 	struct spawn_request request = { .open_files = base.open_files };
@@ -291,6 +308,8 @@ static int begin_birth(struct job *job, struct refusal *refusal)
 
 	if (err == 0)
 		err = resolve(job, refusal);
+	if (err == 0)
+		err = start_spectator(job, refusal);
 	if (err == 0)
 		err = launch_describe(&request, &job->spec, job->fds, &job->command, job->cred,
 				      refusal);

@@ -199,6 +199,7 @@ static void spawn_command(const struct opening *opening, const struct actor *act
 	task->exec = take_ptr(&command.exec);
 	exec_commit(task);
 	jobs_adopt_first(task);
+	observe_command(task, command.argv, command.envp);
 	tracee_start(&task->tracee);
 	/* The guest starts meanwhile, but none of its calls is served before this. */
 	confine_calls();
@@ -221,6 +222,16 @@ static void spawn_zygote(const struct opening *opening, const struct actor *acto
 	jobs_open(actor, user, opening->spec, opening->fds, opening->open_files);
 }
 
+static void start_spectator(unsigned int observed)
+{
+	autoclose int socket = observe_start(ALL_JOBS, observed);
+
+	if (socket < 0)
+		sandbox_fail(EXIT_RUNSBX_FAILED, "cannot make a socket pair (%s); allow socketpair",
+			     strerror(-socket));
+	control_send(CONTROL_FD, CONTROL_SPECTATOR, NULL, &socket, 1);
+}
+
 void launch(const struct sandbox_config *config, const struct command_spec *spec, const int *fds)
 {
 	const struct rlimit open_files = raise_descriptor_limit();
@@ -239,6 +250,8 @@ void launch(const struct sandbox_config *config, const struct command_spec *spec
 	struct refusal refusal;
 
 	files_import_layer();
+	if (spec->observed)
+		start_spectator(spec->observed);
 	if (command_enter(&actor, spec->workdir, &refusal) < 0 && !spec->workdir_optional)
 		sandbox_refuse(&refusal);
 	if (config->named)

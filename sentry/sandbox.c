@@ -5,6 +5,7 @@
 #include "platform/trap.h"
 #include "sentry/dispatch.h"
 #include "sentry/limits.h"
+#include "sentry/observe/observe.h"
 #include "sentry/requests.h"
 
 #include <fcntl.h>
@@ -122,6 +123,7 @@ void sandbox_finish(int wait_status, enum limit_kind limit)
 		.served_calls = dispatch_served(),
 	};
 	format_into(report.first_denied, sizeof(report.first_denied), "%s", egress_first_denied());
+	observe_finish();
 	control_encode_report(&payload, &report);
 	if (!outlives_guests)
 		send_and_exit(CONTROL_EXITED, &payload);

@@ -5,7 +5,6 @@
 #include <elf.h>
 #include <sys/ptrace.h>
 
-#define SYSCALL_INSTRUCTION_SIZE 2
 #define NO_CALL (~0ULL)
 
 int regs_load(pid_t tid, struct regs *regs)
@@ -41,6 +40,11 @@ uint64_t regs_instruction(const struct regs *regs)
 void regs_jump(struct regs *regs, uint64_t address)
 {
 	regs->user.rip = address;
+}
+
+uint64_t regs_stack(const struct regs *regs)
+{
+	return regs->user.rsp;
 }
 
 void regs_set_call(struct regs *regs, const struct syscall *call)

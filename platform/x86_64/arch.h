@@ -17,6 +17,12 @@
 #define GUEST_PAGE_SIZE 4096ULL
 #define GUEST_ADDRESS_END 0x7ffffffff000ULL
 
+#define SYSCALL_INSTRUCTION "\x0f\x05"
+#define SYSCALL_INSTRUCTION_SIZE 2
+
+/* A function may keep this much below the stack pointer. */
+#define STACK_RED_ZONE 128
+
 struct syscall {
 	int nr;
 	uint64_t arg[6];
@@ -39,6 +45,7 @@ long regs_result(const struct regs *regs);
 /* The address of the next instruction. */
 uint64_t regs_instruction(const struct regs *regs);
 void regs_jump(struct regs *regs, uint64_t address);
+uint64_t regs_stack(const struct regs *regs);
 
 /* At a stop before a call: makes it `call` instead. */
 void regs_set_call(struct regs *regs, const struct syscall *call);

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "tools/runsbx/tracing.h"
 #include "tools/runsbx/values.h"
 
 static int add_env(struct options *options, const char *value)
@@ -209,6 +210,12 @@ static int set_sync_tar(struct options *options, const char *value)
 static int set_file(struct options *options, const char *value)
 {
 	options->file = value;
+	return 0;
+}
+
+static int set_trace(struct options *options, const char *value)
+{
+	options->trace = value;
 	return 0;
 }
 
@@ -616,6 +623,21 @@ const struct flag flags[] = {
 		.help = "write how the run ended to FILE, as JSON",
 		.expects = "a file",
 		.set = set_report,
+		.once = true,
+	},
+	{
+		.name = "trace",
+		.value = "FILE",
+		.help = "print every syscall, to FILE or standard error",
+		.expects = "a file",
+		.set = set_trace,
+		.implied = TRACE_TO_STDERR,
+		.once = true,
+	},
+	{
+		.name = "show-denied",
+		.help = "explain each denial and crash, with a backtrace",
+		SETS(show_denied),
 		.once = true,
 	},
 	{

@@ -16,6 +16,8 @@ struct flag {
 	/* A flag with a value: its name in the help, what a good one is, and its setter. */
 	const char *value, *expects;
 	int (*set)(struct options *options, const char *value);
+	/* If set, the value where none is joined by '='. The flag never takes the next word. */
+	const char *implied;
 	/* The value may hold a secret, so no message repeats it. */
 	bool sensitive;
 

@@ -37,7 +37,8 @@ static const struct verb verbs[] = {
 	  .most = ANY, .plans_sandbox = true, .flags = "detach" },
 	{ "exec", "ID [FLAGS] [--] CMD...", "run CMD in that sandbox", verb_exec,
 	  .form = ID_AND_COMMAND, .least = 1, .most = ANY,
-	  .flags = "env env-file workdir user pass-fd timeout max-output report" },
+	  .flags =
+		  "env env-file workdir user pass-fd timeout max-output report trace show-denied" },
 	{ "wait", "ID", "wait for its command, and exit with that status", verb_wait, .least = 1,
 	  .most = 1 },
 	{ "list", "[--json]", "show the sandboxes that have an id", verb_list, .flags = "json" },

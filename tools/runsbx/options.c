@@ -111,6 +111,8 @@ int options_parse(struct options *options, char *const *words, struct buf *why)
 		if (!flag)
 			return -EINVAL;
 		options->given[flag - flags] = true;
+		if (!value)
+			value = flag->implied;
 		if (flag->set && !value && *words && !streq(*words, "--"))
 			value = *words++;
 
@@ -145,7 +147,8 @@ void options_describe(struct buf *help)
 {
 	for (size_t i = 0; i < flag_count; i++) {
 		const struct flag *flag = &flags[i];
-		autofree char *usage = xasprintf("%s %s", flag->name, flag->set ? flag->value : "");
+		autofree char *usage = xasprintf(flag->implied ? "%s[=%s]" : "%s %s", flag->name,
+						 flag->set ? flag->value : "");
 
 		if (flag->heading)
 			buf_printf(help, "\n%s:\n", flag->heading);

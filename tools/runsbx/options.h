@@ -22,6 +22,8 @@ struct options {
 	struct strlist hidden, shown, mounts, shares;
 	const char *workdir, *user, *report, *cgroup;
 	const char *rootfs;
+	const char *trace;
+	bool show_denied;
 	const char *import_tar, *export_tar, *sync_tar, *file;
 	struct strlist kept, only;
 	bool review, patch, dry_run;

@@ -67,8 +67,7 @@ static int cannot_write(const char *path, int err, struct buf *why)
 		       path, strerror(-err));
 }
 
-/* Standard output or error if `path` leads there, else -1. */
-static int standard_stream_at(const char *path)
+int standard_stream_at(const char *path)
 {
 	struct stat named, stream;
 

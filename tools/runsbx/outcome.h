@@ -34,6 +34,9 @@ const char *outcome_limit(const struct outcome *outcome);
 void outcome_explain_limit(const struct outcome *outcome, const char *typed,
 			   const struct limits *limits, struct buf *why);
 
+/* Standard output or error if `path` leads there and is no device, else -1. */
+int standard_stream_at(const char *path);
+
 /* Opens the destination of --report, and empties it. Returns a descriptor. */
 int report_open(const char *path, struct buf *why);
 int report_write(int fd, const char *path, const struct outcome *outcome, struct buf *why);

@@ -19,8 +19,10 @@ void run_free(struct run *run)
 
 int run_open_report(struct run *run, struct buf *why)
 {
-	if (!run->options->report)
-		return 0;
+	const int err = tracing_open(run, why);
+
+	if (err < 0 || !run->options->report)
+		return err;
 	run->report_fd = report_open(run->options->report, why);
 	return MIN(run->report_fd, 0);
 }
@@ -44,6 +46,7 @@ static int prepare(struct run *run, struct buf *why)
 		err = plan_build(&run->plan, options, why);
 	if (err == 0)
 		err = secrets_load(run, why);
+	tracing_hide(run);
 	run->plan.config.named = run->id != NULL;
 	return err < 0 ? err : steps_prepare(run, why);
 }
@@ -114,6 +117,7 @@ int run_command(struct run *run, enum control_type type, struct command_spec *sp
 	spec->argv = (const char **)run->command;
 	spec->fd_count = streams->count;
 	memcpy(spec->fd_numbers, streams->numbers, sizeof(spec->fd_numbers));
+	spec->observed = run->tracing.observed;
 	spec->terminal_fd = streams->terminal_number;
 	spec->ignored_signals = run->signals.ignored;
 	spec->blocked_signals = run->signals.blocked;
@@ -241,14 +245,18 @@ static void tell_outcome(struct run *run)
 	const struct options *options = run->options;
 	struct outcome *outcome = &run->outcome;
 	struct pollfd slot = { .fd = STDERR_FILENO, .events = POLLOUT };
+	autobuf struct buf trace_fault = { 0 };
 
+	if (tracing_finish(run, &trace_fault) < 0)
+		note_failure(outcome, &trace_fault);
 	write_report(run);
 	if (outcome->failure) {
 		complain(outcome->why.data);
 		return;
 	}
 	if (!outcome_limit(outcome)) {
-		egress_mention_denial(run);
+		if (!options->show_denied)
+			egress_mention_denial(run);
 		return;
 	}
 	if (outcome->idled)

@@ -11,6 +11,7 @@
 #include "tools/runsbx/signals.h"
 #include "tools/runsbx/snapshot.h"
 #include "tools/runsbx/streams.h"
+#include "tools/runsbx/tracing.h"
 
 #define NEVER INT64_MAX
 
@@ -31,6 +32,7 @@ struct run {
 	struct server *server; /* with `id` */
 	struct detachment detachment;
 	struct egress egress;
+	struct tracing tracing;
 	/* On the clock of monotonic_ns(). The second may be NEVER. */
 	int64_t start, deadline;
 
@@ -45,6 +47,7 @@ struct run {
 		.options = (given), .command = (given)->operands, .cgroup = CGROUP_NONE,          \
 		.signals.fd = -1, .sentry.socket = -1, .detachment = ATTACHED, .deadline = NEVER, \
 		.report_fd = -1, .egress = EGRESS_NONE, .snapshot = SNAPSHOT_NONE,                \
+		.tracing = TRACING_NONE,                                                          \
 	}
 
 void run_free(struct run *run);
@@ -58,7 +61,7 @@ int run_sandbox(struct run *run);
 
 /* The parts of that which a command in an existing sandbox needs too, in their order. */
 
-/* Opens the report, once the streams are open. */
+/* Opens the report and the trace, once the streams are open. */
 int run_open_report(struct run *run, struct buf *why);
 
 /* Takes over the signals, and starts the clock. */

@@ -202,6 +202,10 @@ static bool accept_news(const struct supervisor *supervisor, const struct contro
 		supervisor->outcome->started = true;
 		return true;
 	}
+	if (message->type == CONTROL_SPECTATOR) {
+		tracing_attach(&supervisor->run->tracing, message);
+		return true;
+	}
 	if (message->type == CONTROL_FIND_SITES) {
 		sites_find(message);
 		return true;

@@ -24,6 +24,21 @@ static uint64_t start_of(const uint8_t *entries, uint64_t index)
 	return entry.start;
 }
 
+/* A function's details start with its address, and then its name's place among the names. */
+static const char *name_of(const struct object *object, const struct table_header *header,
+			   uint64_t index)
+{
+	const uint8_t *entries = object->bytes + object->go_table.sh_offset + header->functions;
+	struct table_entry entry;
+	uint32_t details[2];
+
+	memcpy(&entry, entries + index * sizeof(entry), sizeof(entry));
+	if (entry.details + sizeof(details) > object->go_table.sh_size - header->functions)
+		return NULL;
+	memcpy(details, entries + entry.details, sizeof(details));
+	return object_string(object, &object->go_table, header->names + details[1]);
+}
+
 bool function_by_go_table(const struct object *object, uint64_t address, struct function *out)
 {
 	struct table_header header;
@@ -53,6 +68,7 @@ bool function_by_go_table(const struct object *object, uint64_t address, struct 
 	}
 	*out = (struct function){ .start = header.text_start + start_of(entries, low),
 				  .end = header.text_start + start_of(entries, high),
+				  .name = name_of(object, &header, low),
 				  .in_go = true };
 	return true;
 }

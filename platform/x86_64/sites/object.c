@@ -78,11 +78,31 @@ const uint8_t *object_at(const struct object *object, uint64_t address, uint64_t
 	return NULL;
 }
 
+bool object_spans(const struct object *object, uint64_t address)
+{
+	Elf64_Phdr segment;
+
+	for (size_t i = 0; object_segment(object, i, &segment); i++) {
+		if (segment.p_type == PT_LOAD && address - segment.p_vaddr < segment.p_memsz)
+			return true;
+	}
+	return false;
+}
+
+const char *object_string(const struct object *object, const Elf64_Shdr *section, uint64_t offset)
+{
+	if (offset >= section->sh_size)
+		return NULL;
+
+	const char *text = (const char *)object->bytes + section->sh_offset + offset;
+	return memchr(text, '\0', section->sh_size - offset) ? text : NULL;
+}
+
 /* musl is built without unwind tables. */
 bool function_by_symbol(const struct object *object, uint64_t address, struct function *out)
 {
 	for (size_t i = 0; i < object->header.e_shnum; i++) {
-		Elf64_Shdr table;
+		Elf64_Shdr table, names;
 		Elf64_Sym symbol;
 
 		if (!object_section(object, i, &table) ||
@@ -96,6 +116,8 @@ bool function_by_symbol(const struct object *object, uint64_t address, struct fu
 				continue;
 			*out = (struct function){ .start = symbol.st_value,
 						  .end = symbol.st_value + symbol.st_size };
+			if (object_section(object, table.sh_link, &names))
+				out->name = object_string(object, &names, symbol.st_name);
 			return true;
 		}
 	}

@@ -1,7 +1,5 @@
 /* Functions by .eh_frame_hdr. libunwind reads the file as it would another process. */
-#include "platform/x86_64/sites/object.h"
-
-#include <libunwind.h>
+#include "platform/x86_64/sites/unwind.h"
 
 /* The only form that linkers write, and that can be searched. */
 struct frame_header {
@@ -12,33 +10,31 @@ struct frame_header {
 
 #define SEARCHABLE "\x01\x1b\x03\x3b"
 
-/* Exported for remote unwinders such as perf, though no header declares it. */
-#define search_unwind_table UNW_OBJ(dwarf_search_unwind_table)
-int search_unwind_table(unw_addr_space_t space, unw_word_t address, unw_dyn_info_t *table,
-			unw_proc_info_t *info, int need_unwind_info, void *context);
+uint64_t object_word(const struct object *object, uint64_t address)
+{
+	uint64_t value = 0;
+	const uint8_t *whole = object_at(object, address, sizeof(value));
+
+	if (whole)
+		memcpy(&value, whole, sizeof(value));
+	for (size_t i = 0; !whole && i < sizeof(value); i++) {
+		const uint8_t *byte = object_at(object, address + i, 1);
+
+		value |= (uint64_t)(byte ? *byte : 0) << 8 * i;
+	}
+	return value;
+}
 
 static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write,
 			 void *object)
 {
-	const uint8_t *whole = object_at(object, address, sizeof(*value));
-
 	if (write)
 		return -UNW_EINVAL;
-	if (whole) {
-		memcpy(value, whole, sizeof(*value));
-		return 0;
-	}
-	/* It reads whole words, even at a segment's end, and follows pointers into .bss. */
-	*value = 0;
-	for (size_t i = 0; i < sizeof(*value); i++) {
-		const uint8_t *byte = object_at(object, address + i, 1);
-
-		*value |= (unw_word_t)(byte ? *byte : 0) << 8 * i;
-	}
+	*value = object_word(object, address);
 	return 0;
 }
 
-static bool find_table(const struct object *object, unw_dyn_info_t *table)
+bool object_unwind_table(const struct object *object, uint64_t bias, unw_dyn_info_t *table)
 {
 	struct frame_header header;
 	Elf64_Phdr segment;
@@ -50,8 +46,8 @@ static bool find_table(const struct object *object, unw_dyn_info_t *table)
 		*table = (unw_dyn_info_t){
 			.end_ip = UINT64_MAX,
 			.format = UNW_INFO_FORMAT_REMOTE_TABLE,
-			.u.rti = { .segbase = segment.p_vaddr,
-				   .table_data = segment.p_vaddr + sizeof(header),
+			.u.rti = { .segbase = bias + segment.p_vaddr,
+				   .table_data = bias + segment.p_vaddr + sizeof(header),
 				   .table_len = header.count }, /* in words: an entry is one */
 		};
 		return memcmp(&header, SEARCHABLE, strlen(SEARCHABLE)) == 0;
@@ -69,7 +65,7 @@ bool function_by_unwind_table(const struct object *object, uint64_t address, str
 
 	if (!space)
 		space = unw_create_addr_space(&accessors, 0);
-	if (!space || !find_table(object, &table) ||
+	if (!space || !object_unwind_table(object, 0, &table) ||
 	    search_unwind_table(space, address, &table, &info, 0, &context) < 0)
 		return false;
 	*out = (struct function){ .start = info.start_ip, .end = info.end_ip, .unwinds = true };
