@@ -167,7 +167,8 @@ int vault_set(enum setting kind, const char *text, struct buf *why)
 
 	switch (kind) {
 	case SETTING_ALLOW:
-		if (pattern_parse(text, &pattern) == 0 && pattern.port)
+		if (pattern_parse(text, &pattern) == 0 && pattern.port &&
+		    pattern.kind != PATTERN_ANY)
 			patterns_add(&vault.named_ports, &pattern);
 		return 0;
 	case SETTING_SANDBOX:
@@ -256,13 +257,8 @@ bool vault_covers(const struct destination *to, char host[HOST_NAME_SIZE])
 bool vault_allows_cleartext(const struct destination *to)
 {
 	/* A guest could otherwise put the value on the wire just by leaving out TLS. */
-	if (to->at.port == HTTPS_PORT)
-		return false;
-	for (size_t i = 0; i < vault.named_ports.count; i++) {
-		if (pattern_matches(&vault.named_ports.items[i], to))
-			return true;
-	}
-	return false;
+	return to->at.port != HTTPS_PORT &&
+	       find_host(vault.named_ports.items, vault.named_ports.count, to);
 }
 
 static int renew_token(struct credential *credential, int64_t now)

@@ -17,7 +17,7 @@ size_t vault_hosts(const struct pattern **hosts);
 /* Whether `to` is one. If so, fills in the name or address that its certificate must have. */
 bool vault_covers(const struct destination *to, char host[HOST_NAME_SIZE]);
 
-/* Whether credentials may go there without TLS: only if --allow-net names the port. */
+/* Whether credentials may go there without TLS: only if --allow-net names host and port. */
 bool vault_allows_cleartext(const struct destination *to);
 
 /* One connection's claim on the vault. */

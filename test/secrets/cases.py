@@ -129,7 +129,8 @@ def the_real_server_is_verified() -> None:
 
 def plain_http_needs_its_port_named() -> None:
     server = Server(None)
-    for rule, carried in [(server.host, True), ("api.test", False)]:
+    for rule, carried in [(server.host, True), ("api.test", False),
+                          (f"127.0.0.1:{server.port}", False), (f"*:{server.port}", False)]:
         sandboxed([*secret(server), f"--allow-net={rule}"], f"{CURL} {server.url}")
         equal(server.authorizations()[-1] == VALUE, carried)
 
