@@ -7,6 +7,9 @@
 /* Shorter runs of base64 turn up by chance. */
 #define MIN_ENCODED_LENGTH 8
 
+/* All that most keys are made of, in any of their spellings. */
+#define KEY_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~+/=%\\"
+
 #define for_each_string(text, mask)                                      \
 	for (const char *text = (mask)->strings.data; (text) && *(text); \
 	     (text) = strchr(text, '\0') + 1)
@@ -14,7 +17,7 @@
 void mask_free(struct mask *mask)
 {
 	buf_free(&mask->strings);
-	mask->longest = 0;
+	*mask = (struct mask){ 0 };
 }
 
 void mask_add(struct mask *mask, const char *text)
@@ -26,6 +29,7 @@ void mask_add(struct mask *mask, const char *text)
 	if (*text)
 		buf_append(&mask->strings, text, strlen(text) + 1);
 	mask->longest = MAX(mask->longest, strlen(text));
+	mask->has_other_bytes |= text[strspn(text, KEY_BYTES)] != '\0';
 }
 
 void mask_add_all(struct mask *mask, const struct mask *other)
@@ -80,18 +84,24 @@ void mask_add_spellings(struct mask *mask, const char *value)
 	}
 }
 
-/* The length of the longest end of `data` that is the start of a string, but not all of it. */
+static bool may_be_in_string(const struct mask *mask, unsigned char byte)
+{
+	return mask->has_other_bytes ? !iscntrl(byte) : byte && strchr(KEY_BYTES, byte);
+}
+
+/*
+ * The length of the end of `data` in which a string may have begun. The guest sees where a stream
+ * is cut, and can have its own text echoed: to compare that with the strings here would confirm its
+ * guesses one byte at a time.
+ */
 static size_t undecided_length(const struct mask *mask, const char *data, size_t size)
 {
-	const char *end = data + size, *earliest = end;
+	size_t length = 0;
 
-	for_each_string(text, mask) {
-		for (const char *at = end - MIN(size, strlen(text) - 1); at < earliest; at++) {
-			if (*at == *text && memcmp(at, text, (size_t)(end - at)) == 0)
-				earliest = at;
-		}
-	}
-	return (size_t)(end - earliest);
+	while (length < size && length + 1 < mask->longest &&
+	       may_be_in_string(mask, data[size - length - 1]))
+		length++;
+	return length;
 }
 
 /*

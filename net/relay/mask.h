@@ -1,6 +1,6 @@
 /*
  * Overwrites secret values in a stream with asterisks, byte for byte, so that no length changes.
- * Only an end of the stream that may be the start of a value is held back.
+ * The last word of the stream is held back, whether or not it starts like a value.
  */
 #pragma once
 
@@ -10,11 +10,12 @@
 struct mask {
 	struct buf strings; /* each ends with a NUL */
 	size_t longest;
+	bool has_other_bytes; /* than those of a word, so that the last line is held back */
 };
 
 void mask_free(struct mask *mask);
 
-/* Adds `text` as it stands. */
+/* Adds `text`, which has no control characters, as it stands. */
 void mask_add(struct mask *mask, const char *text);
 
 void mask_add_all(struct mask *mask, const struct mask *other);

@@ -260,6 +260,19 @@ def streams_flow_in_bounded_memory() -> None:
     equal(server.seen[1]["Expect"], "100-continue")
 
 
+def chunks_do_not_confirm_a_guess() -> None:
+    """The server repeats the guest's own text, and the guest watches how the relay cuts it up."""
+    def answer(request: Handler) -> None:
+        text = request.path.encode()
+        request.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+                            b"%x\r\n%s\r\n0\r\n\r\n" % (len(text), text))
+
+    server = Server(CERTIFICATE, answer)
+    right, wrong = (sandboxed(secret(server), f"{CURL} --raw {server.url}/,{guess}")
+                    for guess in [VALUE[:4], VALUE[:3] + "x"])
+    equal([len(line) for line in right.split()], [len(line) for line in wrong.split()])
+
+
 def pipelines_websockets_and_broken_replies() -> None:
     def answer(request: Handler) -> None:
         value = request.headers["Authorization"].encode()
@@ -268,7 +281,7 @@ def pipelines_websockets_and_broken_replies() -> None:
             request.wfile.write(b"HTTP/1.1 101 Go\r\n\r\n")
             request.wfile.write(b"\x81%c%s" % (len(value) + 4, request.rfile.read(4) + value))
         elif request.path == "/short":
-            request.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\nshort.")
+            request.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\nshort!")
         else:
             request.reply(value + b"\n",
                           Connection="close" if request.close_connection else "keep-alive")
@@ -284,7 +297,7 @@ def pipelines_websockets_and_broken_replies() -> None:
             head -c 12
         echo; {CURL} {server.url}/short || echo " failed"
     """)
-    equal(output, f"3\nping{STARS}\nHTTP/1.1 400\nshort. failed\n")
+    equal(output, f"3\nping{STARS}\nHTTP/1.1 400\nshort! failed\n")
     equal(server.authorizations(), [VALUE] * 5)
 
 

@@ -268,6 +268,33 @@ Test(rewrite, masks_across_chunks_and_holds_back_nothing_else)
 	cr_assert_str_eq(guest_body(), "data: 1\n\n " STARS "\n");
 }
 
+static size_t held_back(const char *value, const char *text)
+{
+	struct mask mask = { 0 };
+	struct mask_stream stream = { 0 };
+	autobuf struct buf out = { 0 };
+
+	mask_add(&mask, value);
+	mask_feed(&mask, &stream, text, strlen(text), &out);
+
+	const size_t held = strlen(text) - out.length;
+
+	mask_finish(&mask, &stream, &out);
+	mask_free(&mask);
+	return held;
+}
+
+Test(rewrite, what_is_held_back_says_nothing_of_the_value)
+{
+	cr_expect_eq(held_back("made-up", "a made"), 4);
+	cr_expect_eq(held_back("made-up", "a mode"), 4);
+	cr_expect_eq(held_back("made-up", "a-much-longer-word"), 6);
+	cr_expect_eq(held_back("made-up", "{\"a\": \"made\"}"), 0);
+	cr_expect_eq(held_back("made up!", "\nmade u"), 6);
+	cr_expect_eq(held_back("made up!", "\nmode;x"), 6);
+	cr_expect_eq(held_back("made up!", "made\n"), 0);
+}
+
 Test(rewrite, masks_a_value_at_any_offset_in_base64)
 {
 	struct mask mask = { 0 };
