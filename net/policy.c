@@ -1,5 +1,6 @@
 #include "net/policy.h"
 
+#include "net/dns.h"
 #include "net/range.h"
 
 #define QUIC_PORT 443
@@ -167,6 +168,9 @@ static enum ground ground_of(const struct pattern *pattern, const struct destina
 			     struct range range)
 {
 	if (!pattern_matches(pattern, destination))
+		return GROUND_NO_RULE;
+	/* A rule for a block that happens to hold the host's resolver must not open all of DNS. */
+	if (destination->udp && destination->at.port == DNS_PORT && !pattern->port)
 		return GROUND_NO_RULE;
 	if (is_for_names(pattern))
 		return GROUND_NAME;

@@ -156,17 +156,13 @@ static struct session *find(const struct flow *flow)
 static void consider(const struct flow *flow, const void *data, size_t size)
 {
 	const struct destination to = names_destination(&flow->to, true);
-	const struct decision decision = policy_admit(&relay.policy, &to);
-	const bool allowed = decision_allows(decision) && flow->to.port;
 
-	/* A rule for a block that happens to hold the host's resolver must not open all of DNS. */
-	if (flow->to.port == DNS_PORT && !(allowed && decision.rule->pattern.port) &&
-	    names_answer(flow, data, size))
-		return;
-	if (allowed) {
+	if (flow->to.port && decision_allows(policy_admit(&relay.policy, &to))) {
 		begin(flow, &to, data, size);
 		return;
 	}
+	if (flow->to.port == DNS_PORT && names_answer(flow, data, size))
+		return;
 	if (ip_route(&flow->to.ip) != ROUTE_LOOPBACK)
 		relay_report_denial(&to);
 	refuse(flow);

@@ -98,7 +98,15 @@ def test_rule_for_a_block_does_not_open_dns() -> None:
         print(client.recv(512)[3])
         """
     same((guest(["--allow-net", "127.0.0.0/8"], source), len(heard)), (["131"], 0))
-    same((guest(["--allow-net", "127.0.0.1:53"], source), len(heard)), (["0"], 1))
+    same((guest(["--allow-net", "127.0.0.0/8,127.0.0.1:53"], source), len(heard)), (["0"], 1))
+    # What is no query must not open a way for the queries that follow it.
+    same(guest(["--allow-net", "127.0.0.0/8"], r"""
+        client = socket.socket(type=socket.SOCK_DGRAM)
+        for head in b"id\1\0\0\2", b"id\1\0\0\1":
+            client.sendto(head + b"\0\0\0\0\0\0\4leak\4test\0\0\1\0\1", ("127.0.0.1", 53))
+        print(client.recv(512)[3])
+        """), ["131"])
+    same(len(heard), 1)
 
 
 def test_server_name() -> None:
