@@ -1,10 +1,10 @@
 #include "net/relay/proxy.h"
 
 #include "net/range.h"
+#include "net/relay/base64.h"
 #include "net/relay/http.h"
 
 #include <ctype.h>
-#include <openssl/evp.h>
 #include <strings.h>
 
 #define DEFAULT_PORT 80
@@ -37,12 +37,12 @@ static int set_credentials(const char *text)
 {
 	autofree char *pair = xasprintf("%s%s", text, strchr(text, ':') ? "" : ":");
 	const size_t length = percent_decode(pair);
-	unsigned char encoded[MAX_CREDENTIALS * 2];
+	autobuf struct buf encoded = { 0 };
 
 	if (length > MAX_CREDENTIALS)
 		return -EINVAL;
-	EVP_EncodeBlock(encoded, (const unsigned char *)pair, (int)length);
-	authorization = xasprintf("Proxy-Authorization: Basic %s\r\n", encoded);
+	base64_encode(&encoded, pair, length, BASE64_PADDED);
+	authorization = xasprintf("Proxy-Authorization: Basic %s\r\n", encoded.data);
 	return 0;
 }
 
