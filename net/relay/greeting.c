@@ -9,6 +9,13 @@
 #define CLIENT_HELLO 1
 #define VERSION_AND_RANDOM_SIZE 34
 #define EXTENSION_SERVER_NAME 0
+#define BLANKS " \t\v\f\r\n"
+
+/* Once all greetings together hold this much memory, only small ones may go on. */
+#define MAX_HELD_IN_ALL (64 << 20)
+#define SMALL_GREETING (16 << 10)
+
+static size_t held_in_all;
 
 static size_t read_number(struct reader *reader, size_t size)
 {
@@ -158,19 +165,41 @@ static bool is_token_byte(uint8_t byte)
 	return isalnum(byte) || (byte && strchr("!#$%&'*+-.^_`|~", byte));
 }
 
+static bool is_method(const char *word, size_t length)
+{
+#define METHOD_NAME(number, name, text) #text,
+	static const char *const methods[] = { HTTP_METHOD_MAP(METHOD_NAME) };
+#undef METHOD_NAME
+
+	for (size_t i = 0; i < ARRAY_SIZE(methods); i++) {
+		if (strlen(methods[i]) == length && memcmp(word, methods[i], length) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* HTTP/0.9 can name a site in its target, and some servers read headers after it all the same. */
+static bool is_versionless_request(const char *line, size_t method_length)
+{
+	const char *target = line + method_length + strspn(line + method_length, BLANKS);
+	const char *after = target + strcspn(target, BLANKS);
+	const bool absolute = skip_prefix(target + strcspn(target, ": "), "://");
+
+	if (absolute && strncasecmp(line, "GET", strlen("GET")) == 0)
+		return true;
+	return (absolute || target[0] == '/') && !after[strspn(after, BLANKS)] &&
+	       is_method(line, method_length);
+}
+
 static enum greeting_state begin_http(struct greeting *greeting)
 {
 	const struct buf *line = &greeting->seen;
-	const char *target = line->data + greeting->scanned;
 	bool has_version = false;
 
 	/* Servers are lenient, so whatever mentions a version counts as a request. */
 	for (size_t i = 1; i < line->length && !has_version; i++)
 		has_version = strncasecmp(line->data + i, "HTTP/", strlen("HTTP/")) == 0;
-	/* HTTP/0.9 ends with this line, and can name a site only in its target. */
-	target += strspn(target, " \t");
-	if (!has_version && strncasecmp(line->data, "GET", strlen("GET")) == 0 &&
-	    skip_prefix(target + strcspn(target, ": "), "://"))
+	if (!has_version && is_versionless_request(line->data, greeting->scanned))
 		return GREETING_REFUSED;
 	if (!has_version)
 		return GREETING_OTHER;
@@ -226,6 +255,18 @@ static enum greeting_state read_tls(struct greeting *greeting, struct reader *in
 	return read_records(greeting);
 }
 
+/* Returns false if the greeting holds more than its share. */
+static bool count_memory(struct greeting *greeting)
+{
+	const struct http_reader *http = greeting->http;
+
+	held_in_all -= greeting->held;
+	greeting->held = greeting->seen.capacity + greeting->hello.capacity +
+			 (http ? http->target.capacity + http->fields.capacity : 0);
+	held_in_all += greeting->held;
+	return greeting->held <= SMALL_GREETING || held_in_all <= MAX_HELD_IN_ALL;
+}
+
 bool greeting_feed(struct greeting *greeting, const void *data, size_t size)
 {
 	struct reader input = reader_of(data, size);
@@ -240,8 +281,19 @@ bool greeting_feed(struct greeting *greeting, const void *data, size_t size)
 		else
 			greeting->state = read_requests(greeting, &input);
 	}
+	if (greeting->state < GREETING_OTHER && !count_memory(greeting))
+		greeting->state = GREETING_REFUSED;
 	if (greeting->state >= GREETING_OTHER)
 		greeting_free(greeting);
+	return greeting->state != GREETING_REFUSED;
+}
+
+bool greeting_end(struct greeting *greeting)
+{
+	if (greeting->state == GREETING_FIRST_LINE)
+		greeting_feed(greeting, "\n", 1);
+	if (greeting->state == GREETING_HTTP && http_is_in_head(greeting->http))
+		greeting->state = GREETING_REFUSED;
 	return greeting->state != GREETING_REFUSED;
 }
 
@@ -253,4 +305,5 @@ void greeting_free(struct greeting *greeting)
 	if (greeting->http)
 		http_reader_free(greeting->http);
 	free(take_ptr(&greeting->http));
+	count_memory(greeting);
 }

@@ -1,7 +1,8 @@
 /*
  * Finds the site that a client names: the server name of a TLS ClientHello, or the Host of each
- * HTTP/1 request. It only looks on, so a protocol that it does not know is never held up. Bytes that
- * it has accepted may be sent at once, since no server acts on a greeting before its last byte.
+ * HTTP/1 request. It only looks on, so a protocol that it does not know is never held up. Bytes
+ * that it has accepted may be sent at once, since no server acts on a greeting before its last
+ * byte.
  */
 #pragma once
 
@@ -29,8 +30,13 @@ struct greeting {
 	struct buf hello;
 	struct http_reader *http;
 	bool upgrades;
+	size_t held;
 };
 
 /* Takes the client's next bytes. Returns false if they must not be sent. */
 bool greeting_feed(struct greeting *greeting, const void *data, size_t size);
+
+/* Whether the client's end of file may be sent: some servers take it for the end of a head. */
+bool greeting_end(struct greeting *greeting);
+
 void greeting_free(struct greeting *greeting);

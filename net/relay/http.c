@@ -237,6 +237,11 @@ enum http_event http_read(struct http_reader *reader, struct reader *input)
 	return reader->fault ? HTTP_REFUSED : reader->event;
 }
 
+bool http_is_in_head(const struct http_reader *reader)
+{
+	return !reader->in_body && reader->target.length > 0;
+}
+
 bool http_next_field(const struct http_reader *reader, struct http_field *field)
 {
 	const struct buf *fields = &reader->fields;

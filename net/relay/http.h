@@ -51,6 +51,9 @@ void http_reader_free(struct http_reader *reader);
 /* Takes bytes from `input` up to the next event. A head is at most HTTP_MAX_HEADER_SIZE long. */
 enum http_event http_read(struct http_reader *reader, struct reader *input);
 
+/* After HTTP_WANTS_MORE: whether a request's head has got as far as its target, and not ended. */
+bool http_is_in_head(const struct http_reader *reader);
+
 /* Steps a zeroed `field` through the headers or trailers. Returns false after the last. */
 bool http_next_field(const struct http_reader *reader, struct http_field *field);
 

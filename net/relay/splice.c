@@ -7,6 +7,7 @@
  */
 #include "net/relay/greeting.h"
 #include "net/relay/passage.h"
+#include "net/relay/relay.h"
 #include "platform/loop.h"
 
 #include <fcntl.h>
@@ -51,6 +52,7 @@ struct splice {
 	struct buf unsent;
 	size_t burst;
 	bool may_mark, guest_left;
+	bool reported; /* the greeting was refused for a name, and the denial has that name */
 };
 
 static struct pipe pipes[PIPES];
@@ -241,7 +243,7 @@ static void rest_up(struct splice *splice)
 {
 	splice->up.readable = false;
 	splice->burst = 0;
-	if (splice->up.shut) {
+	if (splice->up.shut && greeting_end(&splice->greeting)) {
 		finish_direction(&splice->up);
 		shutdown(splice->up.to, SHUT_WR);
 	}
@@ -274,8 +276,11 @@ static bool step_up(struct splice *splice)
 {
 	const ssize_t moved = move_up(splice);
 
-	if (splice->greeting.state == GREETING_REFUSED)
+	if (splice->greeting.state == GREETING_REFUSED) {
+		if (!splice->reported)
+			relay_report_denial(&splice->passage->to);
 		return false;
+	}
 	if (moved < 0)
 		break_server(splice, moved);
 	return true;
@@ -358,7 +363,8 @@ static bool admits(struct greeting *greeting, const char *host, size_t length)
 {
 	struct splice *splice = container_of(greeting, struct splice, greeting);
 
-	return passage_admits(splice->passage, host, length);
+	splice->reported = !passage_admits(splice->passage, host, length);
+	return !splice->reported;
 }
 
 void passage_splice(struct passage *passage)

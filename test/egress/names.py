@@ -1,6 +1,7 @@
 """Look-ups, datagrams, the check of server names, and the host's proxy."""
 
 import base64
+import http.server
 import json
 import os
 import random
@@ -139,6 +140,28 @@ def test_host_header() -> None:
         """), ["True"] + ["ECONNRESET"] * 4 + ["b'no newline'"])
     for _ in range(6):
         assert b"b.test" not in heard.get(timeout=PATIENCE)
+
+
+def test_lenient_server_is_asked_for_no_other_site() -> None:
+    """Python's takes the end of file for the end of a head, and headers after HTTP/0.9."""
+    hosts = []
+
+    class Site(http.server.BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            hosts.append(self.headers["Host"])
+
+    heard = serve(80, lambda peer: Site(peer, ("127.0.0.1", 0), None))
+    guest([*site("a.test"), "--report", "report"], r"""
+        for request in (b"GET / HTTP/1.1\r\nHost: a.test\r\n\r\n",
+                        b"GET / HTTP/1.1\r\nHost: b.test\r\n", b"GET /\r\nHost: b.test\r\n\r\n"):
+            client = dial("a.test", 80)
+            client.send(request)
+            outcome(client.shutdown, socket.SHUT_WR)
+            outcome(client.recv, 1)
+        """)
+    for _ in range(3):
+        heard.get(timeout=PATIENCE)
+    same((hosts, json.loads(Path("report").read_text())["denied"]), (["a.test"], 2))
 
 
 def test_git() -> None:

@@ -24,6 +24,7 @@ static bool accepts(const uint8_t *data, size_t size, size_t step)
 		REQUIRE(!still || (accepted && !saw_other_site));
 		accepted = still;
 	}
+	REQUIRE(!greeting_end(&greeting) || accepted);
 	greeting_free(&greeting);
 	return accepted;
 }

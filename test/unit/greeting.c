@@ -112,9 +112,47 @@ Test(greeting, requests)
 	EXPECT("get\t/ http/1.1\nHost: b.test\n\n", GREETING_REFUSED);
 	EXPECT("GET http://a.test@b.test/ HTTP/1.1\r\nHost: a.test\r\n\r\n", GREETING_REFUSED);
 	EXPECT("GET http://b.test/\r\n", GREETING_REFUSED);
+	EXPECT("POST http://b.test/\r\n", GREETING_REFUSED);
+	EXPECT("GET /\r\nHost: b.test\r\n\r\n", GREETING_REFUSED);
 	EXPECT("GET http://b.test/HTTP/\r\n", GREETING_REFUSED);
 	EXPECT(REQUEST("a.test", "") "GET http://b.test/\r\n", GREETING_REFUSED);
 	EXPECT("CONNECT b.test:443 HTTP/1.1\r\nHost: a.test\r\n\r\n", GREETING_REFUSED);
+}
+
+static bool may_end_after(const char *text)
+{
+	__attribute__((cleanup(greeting_free))) struct greeting greeting = { .admits = admits };
+
+	cr_assert(greeting_feed(&greeting, text, strlen(text)), "%s", text);
+	return greeting_end(&greeting);
+}
+
+Test(greeting, the_end_of_file_ends_no_head)
+{
+	cr_expect(may_end_after(""));
+	cr_expect(may_end_after("no newline"));
+	cr_expect(may_end_after(REQUEST("a.test", "")));
+	cr_expect(may_end_after(REQUEST("a.test", "Content-Length: 9\r\n") "half"));
+	cr_expect_not(may_end_after("GET http://b.test/ HTTP/1.1"));
+	cr_expect_not(may_end_after("GET / HTTP/1.1\r\nHost: b.test\r\n\r"));
+	cr_expect_not(may_end_after(REQUEST("a.test", "") "GET / HTTP/1.1\r\nHost: b.test"));
+}
+
+Test(greeting, unfinished_ones_share_a_limit)
+{
+	static struct greeting greetings[2000];
+	autofree char *large = xasprintf("GET / HTTP/1.1\r\nA: b%*s", 70 << 10, "c");
+	size_t count = 0;
+
+	do
+		greetings[count].admits = admits;
+	while (greeting_feed(&greetings[count], large, strlen(large)) &&
+	       ++count < ARRAY_SIZE(greetings));
+	cr_expect(count > 100 && count < 1000, "%zu", count);
+	EXPECT(REQUEST("a.test", ""), GREETING_HTTP);
+	while (count > 0)
+		greeting_free(&greetings[--count]);
+	cr_expect_eq(feed(large, strlen(large), 4096), GREETING_HTTP);
 }
 
 Test(greeting, other_protocols_pass)
@@ -123,6 +161,8 @@ Test(greeting, other_protocols_pass)
 	EXPECT("EHLO me\r\n", GREETING_OTHER);
 	EXPECT("*1\r\n$4\r\nPING\r\n", GREETING_OTHER);
 	EXPECT("GET key\r\n", GREETING_OTHER);
+	EXPECT("get /key\r\n", GREETING_OTHER);
+	EXPECT("OPTIONS rtsp://a.test/ RTSP/1.0\r\n", GREETING_OTHER);
 	EXPECT("\0\0\0\x08\x04\xd2\x16\x2f", GREETING_OTHER);
 	EXPECT("\x16\0\0\0\1 a length in little endian", GREETING_OTHER);
 	EXPECT("0032git-upload-pack /project\0host=a.test\0", GREETING_FIRST_LINE);
