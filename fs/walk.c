@@ -1,10 +1,24 @@
 #include "fs/walk.h"
 
 #include "fs/refusal.h"
+#include "fs/trail.h"
 #include "fs/view.h"
 
 #define MAX_LINKS 40
 #define WALK_SCOPED (WALK_BENEATH | WALK_IN_ROOT)
+
+static const struct trail_hooks *trail;
+
+void walk_set_trail(const struct trail_hooks *now)
+{
+	trail = now;
+}
+
+static void report_place(const struct walk *walk)
+{
+	if (trail)
+		trail->reached(walk->dir, walk->kind == LAST_ROOT ? "" : walk->name);
+}
 
 int guest_path_set(struct guest_path *path, const char *text)
 {
@@ -63,6 +77,8 @@ static int walk_start(struct walk *walk, const struct guest_path *path)
 	}
 	walk->root = node_get(walk->flags & WALK_SCOPED && walk->dir ? walk->dir
 								     : walk->actor->fs->root);
+	if (trail)
+		trail->begun(absolute ? walk->root : walk->dir, path->text);
 	return absolute ? jump_to_root(walk) : 0;
 }
 
@@ -179,7 +195,11 @@ int walk_to_parent(struct walk *walk, const struct actor *actor, const struct gu
 	walk->flags = flags;
 
 	int err = walk_start(walk, path);
-	return err < 0 ? err : walk_middle(walk);
+	if (err == 0)
+		err = walk_middle(walk);
+	if (err == 0)
+		report_place(walk);
+	return err;
 }
 
 int walk_finish(struct walk *walk, struct node **out, bool *missing_last)
@@ -192,6 +212,7 @@ int walk_finish(struct walk *walk, struct node **out, bool *missing_last)
 
 		if (err < 0) {
 			*missing_last = err == -ENOENT;
+			report_place(walk);
 			return err;
 		}
 		if (S_ISLNK(node->attr.mode) && (walk->flags & WALK_FOLLOW || walk->trailing_slash))
@@ -201,6 +222,8 @@ int walk_finish(struct walk *walk, struct node **out, bool *missing_last)
 		if (err < 0)
 			return err;
 	}
+	if (trail)
+		trail->reached(node, NULL);
 	if ((walk->trailing_slash || walk->flags & WALK_DIRECTORY) && !S_ISDIR(node->attr.mode))
 		return -ENOTDIR;
 	*out = take_ptr(&node);

@@ -30,6 +30,7 @@ static bool reaches_host_loopback;
 static struct hash_table by_id;
 static struct list attempts;
 static size_t padding_in_all;
+static uint64_t (*find_job)(pid_t pid);
 static char first_denied[DESTINATION_TEXT_SIZE];
 
 static void note_denial(const char *text)
@@ -69,6 +70,22 @@ bool egress_takes(const struct endpoint *to)
 	if (!relay.watch.active || !ip_routes_outward())
 		return false;
 	return ip_route(&to->ip) == ROUTE_OUTWARD || (reaches_host_loopback && !ip_is_own(&to->ip));
+}
+
+void egress_name_senders(uint64_t (*job_of)(pid_t pid))
+{
+	find_job = job_of;
+}
+
+static void post_sender(const struct socket *socket)
+{
+	autobuf struct buf fields = { 0 };
+
+	if (!find_job)
+		return;
+	buf_put_u64(&fields, find_job(socket->cred.pid));
+	buf_put_u32(&fields, (uint32_t)socket->cred.pid);
+	trunk_post(&relay, TRUNK_SENDER, &fields, -1);
 }
 
 static void post_cancel(uint64_t id)
@@ -151,6 +168,7 @@ int egress_connect(struct socket *client, const struct flow *flow)
 	client->state = SOCKET_CONNECTING;
 	port_connect(client, flow);
 
+	post_sender(client);
 	buf_put_u64(&fields, attempt->id);
 	buf_put_endpoint(&fields, &flow->to);
 	trunk_post(&relay, TRUNK_CONNECT, &fields, -1);
@@ -176,8 +194,11 @@ void egress_detach(struct socket *socket)
 	drop(attempt);
 }
 
-void egress_send(const struct flow *flow, const void *data, size_t size)
+void egress_send(const struct socket *socket, const struct flow *flow, const void *data,
+		 size_t size)
 {
+	if (!trunk_is_congested(&relay))
+		post_sender(socket);
 	trunk_post_datagram(&relay, TRUNK_DATAGRAM, flow, data, size);
 }
 

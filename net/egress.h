@@ -33,4 +33,8 @@ void egress_padded(struct socket *client, size_t size);
 /* Gives up the attempt to connect, if there is one. */
 void egress_detach(struct socket *socket);
 
-void egress_send(const struct flow *flow, const void *data, size_t size);
+void egress_send(const struct socket *socket, const struct flow *flow, const void *data,
+		 size_t size);
+
+/* Has the relay told whose each connection and datagram is, for the audit log. */
+void egress_name_senders(uint64_t (*job_of)(pid_t pid));

@@ -42,6 +42,11 @@ enum trunk_type {
 	TRUNK_REFUSED,   /* flow of a datagram that went nowhere */
 	/* Both ways. */
 	TRUNK_DATAGRAM, /* flow, then the data */
+
+	/* Only where there is an audit log. */
+	TRUNK_AUDIT,  /* from runsbx, before START: with the socket for the relay's records */
+	TRUNK_SENDER, /* from the sentry: u64 job, u32 pid; whose the next connections and data are
+		       */
 };
 
 struct trunk_message {

@@ -110,7 +110,7 @@ static int transmit(struct socket *socket, const struct address *to,
 	if (target)
 		deliver(target, &flow, &sent);
 	else if (egress_takes(&flow.to) || (flow.to.port == DNS_PORT && ip_routes_outward()))
-		egress_send(&flow, datagram->data, datagram->size);
+		egress_send(socket, &flow, datagram->data, datagram->size);
 	else if (!answer_query(socket, &flow, datagram))
 		refuse(socket, &flow);
 	return 0;

@@ -39,9 +39,10 @@ typedef uint32_t view_ref;
 	X(stat)                                                                                   \
 	X(lstat)                                                                                  \
 	X(fstat)                                                                                  \
-	X(newfstatat) X(statx) X(access) X(faccessat) X(faccessat2) X(readlink) X(readlinkat)     \
-		X(open) X(openat) X(getdents64) X(getcwd) X(fcntl) X(getuid) X(geteuid) X(getgid) \
-			X(getegid) X(getresuid) X(getresgid)
+	X(newfstatat)                                                                             \
+	X(statx) X(access) X(faccessat) X(faccessat2) X(readlink) X(readlinkat) X(open) X(openat) \
+		X(getdents64) X(getcwd) X(fcntl) X(getuid) X(geteuid) X(getgid) X(getegid)        \
+			X(getresuid) X(getresgid)
 
 static inline bool view_may_answer(long nr)
 {
@@ -122,6 +123,7 @@ enum view_context_flag {
 	VIEW_OVERRIDES = 1 << 0,  /* CAP_DAC_OVERRIDE */
 	VIEW_HAS_GROUPS = 1 << 1, /* beside `gid.fs` */
 	VIEW_REAL_IS_FS = 1 << 2, /* access() checks as any other call does */
+	VIEW_AUDITED = 1 << 3,    /* the sentry is to see every open, even one that finds nothing */
 };
 
 struct view_ids {

@@ -346,6 +346,7 @@ void control_encode_command(struct buf *payload, const struct command_spec *spec
 	buf_put_u64(payload, spec->ignored_signals);
 	buf_put_u64(payload, spec->blocked_signals);
 	buf_put_u32(payload, spec->observed);
+	buf_put_u64(payload, spec->audit_job);
 }
 
 static bool holds(const int *numbers, uint32_t count, int number)
@@ -387,6 +388,7 @@ int control_decode_command(const struct buf *payload, struct command_spec *spec)
 	spec->ignored_signals = reader_u64(&reader);
 	spec->blocked_signals = reader_u64(&reader);
 	spec->observed = reader_u32(&reader);
+	spec->audit_job = reader_u64(&reader);
 
 	int err = reader_finish(&reader);
 	if (err < 0)

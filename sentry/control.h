@@ -71,6 +71,11 @@ enum control_type {
 	CONTROL_VET,
 	/* From the sentry, if a command is `observed`: the socket of platform/observation.h. */
 	CONTROL_SPECTATOR,
+	/*
+	 * To the sentry, before START: the socket for its records attached. As a request: answered
+	 * by DONE without a log, else by AUDIT with such a socket, u64 job and u64 --audit-io.
+	 */
+	CONTROL_AUDIT,
 
 	CONTROL_TYPE_LIMIT,
 };
@@ -166,6 +171,7 @@ struct command_spec {
 	uint64_t ignored_signals, blocked_signals;
 	/* OBSERVE_* bits. Those of CONTROL_START hold for every command in the sandbox. */
 	uint32_t observed;
+	uint64_t audit_job; /* its number in the audit log */
 };
 
 enum signal_scope {

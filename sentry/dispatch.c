@@ -30,8 +30,10 @@ static long run_handler(struct task *task, const struct syscall_row *row)
 
 	tap_drain();
 	denial_set_caller(&task->tracee);
+	audit_begin_call(task);
 	long result = row->handler(task, &task->tracee.call);
 	denial_set_caller(NULL);
+	audit_end_call(result);
 	tap_drain();
 	fast_path_review(task);
 	return result;

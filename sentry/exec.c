@@ -11,6 +11,8 @@
 
 struct exec_request {
 	struct node *exe;
+	/* The file that was named, which may be a script, and the ELF interpreter or NULL. */
+	struct node *named, *loader;
 	int program_fd, interpreter_fd;
 	struct stub_plan plan;
 };
@@ -20,6 +22,8 @@ void exec_request_free(struct exec_request *request)
 	if (!request)
 		return;
 	node_put(request->exe);
+	node_put(request->named);
+	node_put(request->loader);
 	close_fd(&request->program_fd);
 	close_fd(&request->interpreter_fd);
 	free(request);
@@ -131,7 +135,6 @@ static int follow_scripts(const struct actor *actor, const struct guest_path *pa
 
 static int plan_images(const struct actor *actor, struct exec_request *request)
 {
-	autonode struct node *interpreter = NULL;
 	struct stub_plan *plan = &request->plan;
 	struct elf_extras extras;
 	int err = elf_parse(request->program_fd, &plan->program, &extras);
@@ -142,7 +145,7 @@ static int plan_images(const struct actor *actor, struct exec_request *request)
 	plan->interpreter.fd = -1;
 	if (!extras.interpreter[0])
 		return 0;
-	request->interpreter_fd = open_interpreter(actor, extras.interpreter, &interpreter);
+	request->interpreter_fd = open_interpreter(actor, extras.interpreter, &request->loader);
 	if (request->interpreter_fd < 0)
 		return request->interpreter_fd;
 	return elf_parse(request->interpreter_fd, &plan->interpreter, &extras) < 0 ? -ELIBBAD : 0;
@@ -158,6 +161,7 @@ int exec_prepare(const struct actor *actor, const struct guest_path *path, unsig
 
 	int err = MIN(request->program_fd, 0);
 	if (err == 0) {
+		request->named = node_get(request->exe);
 		name_program(&request->plan, path, request->exe);
 		err = follow_scripts(actor, path, request);
 	}
@@ -189,6 +193,15 @@ void exec_commit(struct task *task)
 	process->dumpable = plan->uid == plan->euid && plan->gid == plan->egid;
 	if (getrandom(&plan->random, sizeof(plan->random), GRND_INSECURE) < 0)
 		plan->random = (uint64_t)monotonic_ns();
+	audit_exec(task, &(struct audit_program){ plan->strings, task->exec->named, process->exe,
+						  task->exec->loader });
+}
+
+void exec_abandon(struct task *task, long result)
+{
+	if (task->exec)
+		audit_exec_refused(task, task->exec->named, result);
+	exec_request_free(take_ptr(&task->exec));
 }
 
 static long send_program(struct tracee *tracee, long interpreter_fd)

@@ -21,5 +21,8 @@ void exec_request_free(struct exec_request *request); /* takes NULL */
 /* The host has started the stub for task->exec: updates the task as exec does. */
 void exec_commit(struct task *task);
 
+/* The host has refused to start it, with `result`. */
+void exec_abandon(struct task *task, long result);
+
 /* Answers the stub's STUB_IOCTL. Returns as a handler does. */
 long exec_hand_over(struct task *task);

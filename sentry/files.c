@@ -123,6 +123,11 @@ static void sight_files_in_use(void)
 
 void files_serve_export(struct request *request)
 {
+	static const char *const actions[] = {
+		[EXPORT_CHANGES] = "export",
+		[EXPORT_FOR_FORK] = "fork",
+		[EXPORT_TREE] = "copy-out",
+	};
 	struct reader payload = payload_of(request);
 	const uint32_t kind = reader_u32(&payload);
 	const char *path = reader_string(&payload);
@@ -132,6 +137,7 @@ void files_serve_export(struct request *request)
 	struct job *job = job_new(request, &payload);
 	if (!job)
 		return;
+	audit_request(request, actions[kind], kind == EXPORT_TREE ? path : NULL);
 	request_reply(request, CONTROL_DONE, NULL, NULL, 0);
 	if (kind == EXPORT_TREE)
 		overlay_expire();
@@ -153,6 +159,7 @@ void files_serve_import(struct request *request)
 	struct job *job = job_new(request, &payload);
 	if (!job)
 		return;
+	audit_request(request, "copy-in", path);
 	request_reply(request, CONTROL_DONE, NULL, NULL, 0);
 	overlay_expire();
 	job->import = import_tree(job->watch.fd, owner(), path, name);
@@ -175,8 +182,12 @@ static void hear_applied(struct request *request, struct control_message *messag
 		const struct timespec mtime = { seconds, reader_u32(&paths) };
 		const char *path = reader_string(&paths);
 
-		if (*path && change_path_is_valid(path))
-			layer_rebase(owner()->fs->root, path, whole, mtime);
+		if (!*path || !change_path_is_valid(path))
+			continue;
+
+		autofree char *absolute = xasprintf("/%s", path);
+		audit_request(request, "apply", absolute);
+		layer_rebase(owner()->fs->root, path, whole, mtime);
 	}
 }
 

@@ -187,6 +187,7 @@ static void on_birth(pid_t pid, enum spawn_step failed_step)
 	}
 
 	struct task *task = task_create_first(pid, take_ptr(&job->cred), take_ptr(&job->fs));
+	task->process->audit.job = job->spec.audit_job;
 	task->exec = take_ptr(&job->command.exec);
 	exec_commit(task);
 	attach(job, task->process);
@@ -433,6 +434,7 @@ void jobs_serve_pause(struct request *request)
 {
 	const bool has_guests = !trap_is_over();
 
+	audit_request(request, request->message.type == CONTROL_PAUSE ? "pause" : "resume", NULL);
 	if (has_guests)
 		trap_pause(request->message.type == CONTROL_PAUSE);
 	request_answer(request, CONTROL_DONE, NULL);

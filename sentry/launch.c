@@ -196,6 +196,7 @@ static void spawn_command(const struct opening *opening, const struct actor *act
 
 	pid_t pid = spawn_as_oom_victim(&request, opening->platform, opening->oom_score);
 	struct task *task = task_create_first(pid, actor->cred, actor->fs);
+	task->process->audit.job = opening->spec->audit_job;
 	task->exec = take_ptr(&command.exec);
 	exec_commit(task);
 	jobs_adopt_first(task);

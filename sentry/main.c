@@ -1,6 +1,7 @@
 /* The sentry: one for each sandbox, started by runsbx, and driven by sentry/control.h. */
 #include "net/egress.h"
 #include "platform/procfs.h"
+#include "sentry/audit.h"
 #include "sentry/dispatch.h"
 #include "sentry/explain.h"
 #include "sentry/files.h"
@@ -111,6 +112,8 @@ static void on_control(struct watch *watch, uint32_t events)
 			requests_accept(take_fd(&message.fds[0]));
 		else if (message.type == CONTROL_LAYER && message.fd_count == 1 && !started)
 			files_expect_layer(take_fd(&message.fds[0]));
+		else if (message.type == CONTROL_AUDIT && message.fd_count == 1 && !started)
+			audit_start(take_fd(&message.fds[0]));
 		else if (message.type == CONTROL_KILL)
 			jobs_kill();
 		else if (message.type == CONTROL_TERMINATE)

@@ -123,6 +123,7 @@ static struct process *process_new(pid_t pid, const struct process *parent)
 		process->dumpable = parent->dumpable;
 		process->core_limit = parent->core_limit;
 		process->proc_settings = parent->proc_settings;
+		audit_spawn(process, parent);
 	}
 	hash_insert(&by_pid, &process->link, (uint64_t)pid);
 	list_append(&processes, &process->sibling);
@@ -237,6 +238,7 @@ static void process_end(struct process *process, int status)
 	node_put(take_ptr(&process->exe));
 	lock_swap_free(take_ptr(&process->lock_swap));
 	zombie_count++;
+	audit_exit(process, status);
 	if (process->ended)
 		process->ended(process, status);
 }

@@ -4,6 +4,7 @@
 #include "fs/proc/proc.h"
 #include "fs/vfs.h"
 #include "platform/trap.h"
+#include "sentry/audit.h"
 #include "sentry/fast/path.h"
 #include "sentry/folder_reads.h"
 #include "sentry/ipc/ipc.h"
@@ -38,6 +39,7 @@ struct process {
 	void (*ended)(struct process *process, int status);
 	/* The command that it descends from: see sentry/jobs.h. */
 	uint64_t job;
+	struct process_audit audit;
 };
 
 struct task {

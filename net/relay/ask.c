@@ -2,6 +2,7 @@
 
 #include "net/relay/relay.h"
 #include "net/request.h"
+#include "platform/record.h"
 
 #define MAX_REQUESTS 64
 #define MAX_CLIENTS 16
@@ -11,6 +12,7 @@ struct request {
 	struct list link, askers;
 	uint32_t number;
 	struct destination to;
+	struct journey journey; /* of the first asker */
 	struct timer expiry;
 };
 
@@ -49,6 +51,17 @@ static void post_request(struct trunk *trunk, const struct request *request)
 	trunk_post(trunk, TRUNK_REQUEST, &fields, -1);
 }
 
+static void record_answer(const struct request *request, const char *answer, bool always)
+{
+	autobuf struct buf record = { 0 };
+
+	journal_begin(&record, "approval", &request->journey, &request->to);
+	record_text(&record, "answer", answer);
+	if (always)
+		record_flag(&record, "always", true);
+	record_send(&record);
+}
+
 static void settle(struct request *request, bool approved)
 {
 	struct asker *asker;
@@ -66,7 +79,10 @@ static void settle(struct request *request, bool approved)
 
 static void expire(struct timer *timer)
 {
-	settle(container_of(timer, struct request, expiry), false);
+	struct request *request = container_of(timer, struct request, expiry);
+
+	record_answer(request, "timeout", false);
+	settle(request, false);
 }
 
 static bool is_same(const struct destination *a, const struct destination *b)
@@ -91,6 +107,7 @@ int ask_start(struct asker *asker, const struct destination *destination)
 
 	request->number = ++numbers;
 	request->to = *destination;
+	request->journey = journey_new();
 	request->expiry.fire = expire;
 	timer_start(&request->expiry, monotonic_ns() + patience_ns);
 	list_append(&request->askers, &asker->link);
@@ -109,6 +126,7 @@ int ask_answer(struct reader *fields)
 {
 	const uint32_t number = reader_u32(fields), answer = reader_u32(fields);
 	const bool approved = answer == ANSWER_ALLOW || answer == ANSWER_ALLOW_ALWAYS;
+	const bool always = answer == ANSWER_DENY_ALWAYS || answer == ANSWER_ALLOW_ALWAYS;
 	int err = 0;
 
 	if (reader_finish(fields) < 0 || answer > ANSWER_ALLOW_ALWAYS)
@@ -116,11 +134,13 @@ int ask_answer(struct reader *fields)
 	list_for_each(request, &requests, struct request, link) {
 		if (request->number != number)
 			continue;
-		if (answer == ANSWER_DENY_ALWAYS || answer == ANSWER_ALLOW_ALWAYS)
+		if (always)
 			err = policy_remember(&relay.policy, &request->to, approved);
-		if (err == 0)
-			settle(request, approved);
-		return err;
+		if (err < 0)
+			return err;
+		record_answer(request, approved ? "allow" : "deny", always);
+		settle(request, approved);
+		return 0;
 	}
 	return -ENOENT;
 }

@@ -88,12 +88,13 @@ static void tell_sentry(enum trunk_type type, uint64_t id, uint32_t value)
 static void fail(struct dial *dial, int err)
 {
 	tell_sentry(TRUNK_CONNECTED, dial->id, -err);
+	dial->passage->journey.error = err;
 	passage_close(end(dial));
 }
 
 static void deny(struct dial *dial, const struct destination *destination)
 {
-	relay_report_denial(destination);
+	relay_report_denial(&dial->passage->journey, destination);
 	fail(dial, -EACCES);
 }
 
@@ -136,6 +137,7 @@ static int begin_attempt(struct dial *dial, const struct in6_addr *ip)
 		if (!decision_allows(decision))
 			return -EACCES;
 		set_checks(passage, decision);
+		journal_allowed(&passage->journey, &passage->to, decision);
 	}
 
 	const int fd = relay_connect(SOCK_STREAM, &at);
@@ -183,6 +185,7 @@ static void go_by_proxy(struct dial *dial, struct decision decision)
 
 	stop_waiting(dial);
 	set_checks(dial->passage, decision);
+	journal_allowed(&dial->passage->journey, &dial->passage->to, decision);
 	dial->proxied = true;
 	dial->lookup.done = found_proxy;
 	if (proxy->has_ip)
@@ -379,6 +382,8 @@ void dial_incoming(int fd, uint16_t port)
 		return;
 	}
 	dial->passage->server = fd;
+	dial->passage->to.at.port = port;
+	journal_incoming(&dial->passage->journey, port);
 	dial->stage = STAGE_READY;
 	tell_sentry(TRUNK_INCOMING, dial->id, port);
 }

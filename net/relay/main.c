@@ -2,6 +2,7 @@
 #include "net/relay/ask.h"
 #include "net/relay/dial.h"
 #include "net/relay/intercept.h"
+#include "net/relay/journal.h"
 #include "net/relay/proxy.h"
 #include "net/relay/publish.h"
 #include "net/relay/relay.h"
@@ -113,6 +114,8 @@ static int from_sentry(struct trunk *trunk, struct trunk_message *message)
 		return dial_attach(message);
 	case TRUNK_CANCEL:
 		return dial_cancel(&message->fields);
+	case TRUNK_SENDER:
+		return journal_set_sender(&message->fields);
 	case TRUNK_DATAGRAM:
 		return udp_relay(&message->fields);
 	default:
@@ -168,6 +171,10 @@ static int set_up(struct trunk_message *message, struct buf *why)
 		return configure(message->fd, why);
 	if (message->type == TRUNK_APPROVALS)
 		return ask_listen(take_fd(&message->fd));
+	if (message->type == TRUNK_AUDIT) {
+		journal_start(take_fd(&message->fd));
+		return 0;
+	}
 	if (message->type != TRUNK_START)
 		return -EBADMSG;
 
@@ -211,5 +218,6 @@ int main(void)
 	raise_descriptor_limit();
 	while (!sandbox_ended || passage_count() > 0)
 		loop_turn();
+	udp_stop();
 	leave();
 }

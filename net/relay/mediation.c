@@ -7,6 +7,7 @@
 #include "net/relay/side.h"
 #include "net/relay/tls.h"
 #include "net/relay/vault.h"
+#include "platform/record.h"
 
 /* Each has buffers, which a guest can fill. */
 #define MAX_MEDIATIONS 2048
@@ -43,6 +44,8 @@ static void finish(struct mediation *mediation)
 	timer_stop(&mediation->resume);
 	timer_stop(&mediation->linger);
 	vault_leave(&mediation->borrower);
+	mediation->passage->journey.sent = mediation->server.total_written;
+	mediation->passage->journey.received = mediation->server.total_read;
 	side_free(&mediation->guest);
 	side_free(&mediation->server);
 	if (mediation->rewriter.state == REWRITE_BROKEN)
@@ -73,6 +76,19 @@ static void rejected(struct lender *lender)
 	vault_rejected(&container_of(lender, struct mediation, lender)->borrower);
 }
 
+static void used(struct lender *lender, const char *name, const char *method, const char *target)
+{
+	const struct passage *passage = container_of(lender, struct mediation, lender)->passage;
+	autobuf struct buf record = { 0 };
+
+	journal_begin(&record, "secret", &passage->journey, &passage->to);
+	record_text(&record, "name", name);
+	record_text(&record, "method", method);
+	/* A query may hold credentials of the guest's own. */
+	record_bytes(&record, FIELD_BYTES, "target", target, strcspn(target, "?"));
+	record_send(&record);
+}
+
 static void verify_server(struct mediation *mediation)
 {
 	SSL *tls = mediation->server.tls;
@@ -98,7 +114,7 @@ static bool move_requests(struct mediation *mediation)
 
 	rewrite_requests(rewriter, &guest->input);
 	if (rewriter->misdirected)
-		relay_report_denial(&mediation->passage->to);
+		relay_report_denial(&mediation->passage->journey, &mediation->passage->to);
 	moved |= guest->input.left < left;
 	moved |= side_write(server, &rewriter->to_server);
 	if (guest->ended && !guest->input.left && !rewriter->to_server.length &&
@@ -225,7 +241,7 @@ void mediate(struct passage *passage, const char *host, bool tls)
 		.resume.fire = resume,
 		.linger.fire = stop_lingering,
 		.verified = !tls,
-		.lender = { lend, rejected },
+		.lender = { lend, rejected, used },
 		.borrower = { .to = &passage->to,
 			      .may_carry = tls || vault_allows_cleartext(&passage->to),
 			      .wake = &mediation->resume },

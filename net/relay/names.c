@@ -196,9 +196,10 @@ static void consider(const struct question *question)
 	const bool resolves = is_for_addresses(query->type) ? !proxy_covers(&destination)
 							    : is_passed_on(query->type);
 
+	journal_lookup(query->name, query->type, decision);
 	if (!allowed && decision.ground != GROUND_ASK) {
 		if (query->type == ns_t_a && !is_search_guess(destination))
-			relay_report_denial(&destination);
+			relay_report_denial(NULL, &destination);
 		reply(question, ns_r_nxdomain, NULL);
 	} else if (allowed && !pinned && resolves) {
 		resolve(question);

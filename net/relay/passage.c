@@ -22,6 +22,7 @@ struct passage *passage_new(void)
 	struct passage *passage = xcalloc(1, sizeof(*passage));
 
 	passage->guest = passage->server = -1;
+	passage->journey = journey_new();
 	count++;
 	return passage;
 }
@@ -37,6 +38,7 @@ void passage_unmark(struct passage *passage)
 
 static void release(struct passage *passage)
 {
+	journal_close(&passage->journey, &passage->to);
 	close_fd(&passage->guest);
 	close_fd(&passage->server);
 	free(passage);
@@ -79,12 +81,12 @@ bool passage_admits(const struct passage *passage, const char *host, size_t leng
 	if (!passage->checked)
 		return true;
 	if (strlen(text) != length || destination_parse(text, &named) < 0) {
-		relay_report_denial(&passage->to);
+		relay_report_denial(&passage->journey, &passage->to);
 		return false;
 	}
 	named.at.port = passage->to.at.port;
 	if (may_name(passage, &named))
 		return true;
-	relay_report_denial(&named);
+	relay_report_denial(&passage->journey, &named);
 	return false;
 }

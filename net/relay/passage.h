@@ -5,6 +5,7 @@
 #pragma once
 
 #include "net/pattern.h"
+#include "net/relay/journal.h"
 
 struct passage {
 	int guest, server; /* non-blocking, and not watched */
@@ -21,6 +22,7 @@ struct passage {
 	/* Whether server names and Host headers are checked, and whether they must match `site`. */
 	bool checked, bound;
 	struct pattern site;
+	struct journey journey;
 };
 
 /* Copies both ways until the end, under the check of server names. Takes over `passage`. */

@@ -2,11 +2,13 @@
 
 struct relay relay;
 
-void relay_report_denial(const struct destination *destination)
+void relay_report_denial(const struct journey *journey, const struct destination *destination)
 {
 	autobuf struct buf fields = { 0 };
 	char text[DESTINATION_TEXT_SIZE];
 
+	if (journey)
+		journal_denied(journey, destination);
 	if (trunk_is_congested(&relay.sentry))
 		return;
 	buf_put_string(&fields, destination_format(destination, text));

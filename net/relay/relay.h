@@ -5,6 +5,7 @@
 #pragma once
 
 #include "net/policy.h"
+#include "net/relay/journal.h"
 #include "net/trunk.h"
 
 struct relay {
@@ -14,8 +15,8 @@ struct relay {
 
 extern struct relay relay;
 
-/* Has the sentry count a refusal. */
-void relay_report_denial(const struct destination *destination);
+/* Has the sentry count a refusal, and records that of a `journey`, unless it is NULL. */
+void relay_report_denial(const struct journey *journey, const struct destination *destination);
 
 /* A non-blocking socket of `type` that is connected, or connecting, to `to`. */
 int relay_connect(int type, const struct endpoint *to);

@@ -20,14 +20,15 @@
 #define REWRITE_HIGH_WATER (64u << 10)
 
 struct swap {
-	const char *placeholder, *value;
+	const char *placeholder, *value, *name;
+	bool used;
 };
 
 /* What one request may carry. The strings need only last until the rewriter returns. */
 struct loan {
 	struct swap swaps[SECRET_MAX_COUNT];
 	size_t swap_count;
-	const char *token; /* or NULL */
+	const char *token, *identity; /* or NULL */
 };
 
 struct lender {
@@ -38,6 +39,9 @@ struct lender {
 	int (*lend)(struct lender *lender, struct loan *loan, struct mask *mask, struct buf *why);
 	/* The server answered 401 to a request that carried a secret. */
 	void (*rejected)(struct lender *lender);
+	/* If set: the request that is about to be sent carries the credential called `name`. */
+	void (*used)(struct lender *lender, const char *name, const char *method,
+		     const char *target);
 };
 
 enum rewrite_state {

@@ -8,7 +8,7 @@
 #define BASIC "Basic "
 
 /* Adds `text` with values for placeholders, until `out` is too long. Returns whether it had any. */
-static bool put_swapped(struct buf *out, const char *text, const struct loan *loan)
+static bool put_swapped(struct buf *out, const char *text, struct loan *loan)
 {
 	bool swapped = false;
 
@@ -22,7 +22,7 @@ static bool put_swapped(struct buf *out, const char *text, const struct loan *lo
 			if (after) {
 				value = loan->swaps[i].value;
 				rest = after;
-				swapped = true;
+				swapped = loan->swaps[i].used = true;
 			}
 		}
 		buf_printf(out, "%.*s%s", (int)(at - text), text, value);
@@ -33,7 +33,7 @@ static bool put_swapped(struct buf *out, const char *text, const struct loan *lo
 }
 
 /* Adds nothing unless `text` is Basic authentication with a placeholder in it. */
-static bool put_swapped_basic(struct buf *out, const char *text, const struct loan *loan,
+static bool put_swapped_basic(struct buf *out, const char *text, struct loan *loan,
 			      struct mask *mask)
 {
 	autobuf struct buf plain = { 0 };
@@ -56,7 +56,7 @@ static bool put_swapped_basic(struct buf *out, const char *text, const struct lo
 }
 
 /* Returns whether the header carries a secret. */
-static bool put_header(struct buf *head, const struct http_field *field, const struct loan *loan,
+static bool put_header(struct buf *head, const struct http_field *field, struct loan *loan,
 		       struct mask *mask)
 {
 	buf_printf(head, "%s: ", field->name);
@@ -81,7 +81,7 @@ static bool is_withheld(const struct http_field *field)
 	       (field_is(field, "TE") && strcasecmp(field->value, "trailers"));
 }
 
-static void put_headers(struct rewriter *rewriter, const struct loan *loan, struct buf *head)
+static void put_headers(struct rewriter *rewriter, struct loan *loan, struct buf *head)
 {
 	struct exchange *exchange = &rewriter->exchange;
 	bool authorized = false;
@@ -107,7 +107,7 @@ static void put_headers(struct rewriter *rewriter, const struct loan *loan, stru
 			   authorized ? IDENTITY_HEADER : "Authorization", loan->token);
 }
 
-static void put_head(struct rewriter *rewriter, const struct loan *loan, struct buf *head)
+static void put_head(struct rewriter *rewriter, struct loan *loan, struct buf *head)
 {
 	const struct http_reader *request = &rewriter->requests;
 	const http_parser *parser = &request->parser;
@@ -136,6 +136,22 @@ static void put_head(struct rewriter *rewriter, const struct loan *loan, struct 
 	buf_printf(head, "Accept-Encoding: identity\r\n\r\n");
 }
 
+static void report_uses(const struct rewriter *rewriter, const struct loan *loan)
+{
+	struct lender *lender = rewriter->lender;
+	const char *method = http_method_str(rewriter->requests.parser.method);
+	const char *target = rewriter->requests.target.data;
+
+	if (!lender->used)
+		return;
+	for (size_t i = 0; i < loan->swap_count; i++) {
+		if (loan->swaps[i].used)
+			lender->used(lender, loan->swaps[i].name, method, target);
+	}
+	if (loan->token)
+		lender->used(lender, loan->identity, method, target);
+}
+
 static void send_head(struct rewriter *rewriter)
 {
 	struct exchange *exchange = &rewriter->exchange;
@@ -156,6 +172,7 @@ static void send_head(struct rewriter *rewriter)
 				"the headers hold too many placeholders");
 		return;
 	}
+	report_uses(rewriter, &loan);
 	buf_append(&rewriter->to_server, head.data, head.length);
 	rewriter->replies.answers_head = rewriter->requests.parser.method == HTTP_HEAD;
 	exchange->request = REQUEST_IN_BODY;

@@ -43,6 +43,7 @@ bool side_read(struct side *side)
 	       (size = receive(side, side->buffer + length, SIDE_BUFFER_SIZE - length)) > 0)
 		length += (size_t)size;
 	side->input = reader_of(side->buffer, length);
+	side->total_read += length;
 	side->ended = size <= 0 && size != -EAGAIN;
 	side->orderly = size == 0;
 	return length || side->ended;
@@ -60,6 +61,7 @@ bool side_write(struct side *side, struct buf *output)
 
 		if (size == -EAGAIN)
 			return side->sent > before;
+		side->total_written += (size_t)MAX(size, 0);
 		if (size > 0)
 			side->sent += (size_t)size;
 		else

@@ -14,6 +14,7 @@ struct side {
 	size_t sent;         /* of the buffer that is being written */
 	bool ended, orderly; /* whether the peer has stopped sending, and whether it meant to */
 	bool deaf, shut; /* whether the peer has stopped listening, and whether we have stopped */
+	uint64_t total_read, total_written;
 	char *buffer;
 };
 

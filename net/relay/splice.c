@@ -180,10 +180,13 @@ static void step_down(struct splice *splice)
 	struct direction *down = &splice->down;
 	const size_t waiting = down->pipe ? 0 : unread(down->from);
 	const bool piped = down->pipe || (waiting > 0 && fill_pipe(down, waiting));
+	const ssize_t moved = piped ? empty_pipe(down) : copy_down(splice);
 
 	/* The guest has closed, or shut down its reading. */
-	if ((piped ? empty_pipe(down) : copy_down(splice)) < 0)
+	if (moved < 0)
 		finish_direction(down);
+	else
+		splice->passage->journey.received += moved;
 }
 
 static bool needs_looking(const struct splice *splice)
@@ -278,11 +281,13 @@ static bool step_up(struct splice *splice)
 
 	if (splice->greeting.state == GREETING_REFUSED) {
 		if (!splice->reported)
-			relay_report_denial(&splice->passage->to);
+			relay_report_denial(&splice->passage->journey, &splice->passage->to);
 		return false;
 	}
 	if (moved < 0)
 		break_server(splice, moved);
+	else
+		splice->passage->journey.sent += moved;
 	return true;
 }
 

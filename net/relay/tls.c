@@ -87,7 +87,7 @@ static int check_server_name(SSL *ssl, int *alert, void *unused)
 	    (host_name_set(name, asked, strlen(asked)) == 0 && streq(name, host)))
 		return SSL_TLSEXT_ERR_OK;
 	if (destination_parse(asked, &other) == 0)
-		relay_report_denial(&other);
+		relay_report_denial(NULL, &other);
 	*alert = SSL_AD_UNRECOGNIZED_NAME;
 	return SSL_TLSEXT_ERR_ALERT_FATAL;
 }

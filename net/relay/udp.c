@@ -13,6 +13,7 @@ struct session {
 	struct list link;
 	struct flow flow; /* as the guest sees it */
 	struct destination to;
+	struct journey journey;
 	struct lookup lookup;
 	struct buf held; /* what was sent during the look-up: sizes and data */
 	struct watch watch;
@@ -25,6 +26,7 @@ static size_t session_count;
 
 static void drop(struct session *session)
 {
+	journal_close(&session->journey, &session->to);
 	resolver_cancel(&session->lookup);
 	timer_stop(&session->idle);
 	watch_stop(&session->watch);
@@ -61,6 +63,7 @@ static void receive_some(struct watch *watch, uint32_t events)
 
 	for (int left = TURN_LENGTH; left > 0 && size >= 0; left--) {
 		size = check_long(recv(watch->fd, data, sizeof(data), 0));
+		session->journey.received += MAX(size, 0);
 		if (size >= 0)
 			trunk_post_datagram(&relay.sentry, TRUNK_DATAGRAM, &back, data, size);
 		else if (size == -ECONNREFUSED)
@@ -72,7 +75,10 @@ static void receive_some(struct watch *watch, uint32_t events)
 static void transmit(struct session *session, const void *data, size_t size)
 {
 	if (session->watch.fd >= 0) {
-		if (send(session->watch.fd, data, size, 0) < 0 && errno == ECONNREFUSED)
+		const ssize_t sent = check_long(send(session->watch.fd, data, size, 0));
+
+		session->journey.sent += MAX(sent, 0);
+		if (sent == -ECONNREFUSED)
 			refuse(&session->flow);
 	} else if (session->held.length < MAX_HELD) {
 		buf_put_u32(&session->held, size);
@@ -88,13 +94,17 @@ static int open_socket(struct session *session, const struct addresses *addresse
 	to.has_ip = true;
 	for (size_t i = 0; i < addresses->count && fd < 0; i++) {
 		to.at.ip = addresses->ips[i];
-		if (decision_allows(policy_decide(&relay.policy, &to, false)))
-			fd = relay_connect(SOCK_DGRAM, &to.at);
-		else
-			fd = -EACCES;
+
+		const struct decision decision = policy_decide(&relay.policy, &to, false);
+
+		if (decision_allows(decision))
+			journal_allowed(&session->journey, &to, decision);
+		fd = decision_allows(decision) ? relay_connect(SOCK_DGRAM, &to.at) : -EACCES;
 	}
 	if (fd == -EACCES)
-		relay_report_denial(&(struct destination){ .has_ip = true, .at = to.at });
+		relay_report_denial(
+			&session->journey,
+			&(struct destination){ .has_ip = true, .at = to.at, .udp = true });
 	if (fd < 0)
 		return fd;
 	session->watch.fd = fd;
@@ -129,6 +139,7 @@ static void begin(const struct flow *flow, const struct destination *to, const v
 	*session = (struct session){
 		.flow = *flow,
 		.to = *to,
+		.journey = journey_new(),
 		.lookup.done = found_addresses,
 		.watch = { .fd = -1, .ready = receive_some },
 		.idle.fire = expire,
@@ -156,6 +167,7 @@ static struct session *find(const struct flow *flow)
 static void consider(const struct flow *flow, const void *data, size_t size)
 {
 	const struct destination to = names_destination(&flow->to, true);
+	const struct journey journey = journey_new();
 
 	if (flow->to.port && decision_allows(policy_admit(&relay.policy, &to))) {
 		begin(flow, &to, data, size);
@@ -164,7 +176,7 @@ static void consider(const struct flow *flow, const void *data, size_t size)
 	if (flow->to.port == DNS_PORT && names_answer(flow, data, size))
 		return;
 	if (ip_route(&flow->to.ip) != ROUTE_LOOPBACK)
-		relay_report_denial(&to);
+		relay_report_denial(&journey, &to);
 	refuse(flow);
 }
 
@@ -182,4 +194,10 @@ int udp_relay(struct reader *fields)
 		consider(&flow, fields->next, fields->left);
 	}
 	return 0;
+}
+
+void udp_stop(void)
+{
+	list_for_each(session, &sessions, struct session, link)
+		drop(session);
 }

@@ -7,3 +7,6 @@
 
 /* Acts on a TRUNK_DATAGRAM, and fails only for a malformed one. */
 int udp_relay(struct reader *fields);
+
+/* Ends every flow. */
+void udp_stop(void);

@@ -340,11 +340,14 @@ int vault_lend(struct borrower *borrower, int64_t now, struct loan *loan, struct
 			mask_add_all(mask, &credential->masks[i]);
 		if (!borrower->may_carry)
 			continue;
-		if (credential->spec.source == SOURCE_IDENTITY)
+		if (credential->spec.source == SOURCE_IDENTITY) {
 			loan->token = credential->value;
-		else
+			loan->identity = credential->spec.name;
+		} else {
 			loan->swaps[loan->swap_count++] =
-				(struct swap){ credential->placeholder, credential->value };
+				(struct swap){ credential->placeholder, credential->value,
+					       .name = credential->spec.name };
+		}
 	}
 	return 0;
 }

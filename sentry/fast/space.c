@@ -2,6 +2,7 @@
 #include "sentry/fast/space.h"
 
 #include "fs/view.h"
+#include "platform/record.h"
 #include "platform/x86_64/stub_abi.h"
 
 #include <sched.h>
@@ -32,6 +33,8 @@ static struct view_context context_of(const struct task *task)
 
 	struct view_context context = view_context_of(&task->actor);
 	context.address = task->fast.space->state.context.address;
+	if (record_is_on())
+		context.flags |= VIEW_AUDITED;
 	return context;
 }
 

@@ -24,6 +24,7 @@ static long chmod_at(struct task *task, int dirfd, guest_addr name, uint64_t mod
 	autonode struct node *node = NULL;
 	int err = find_at(task, dirfd, name, flags, &node);
 
+	audit_mode(audit_call_on("chmod", node), mode & ALLPERMS);
 	return err < 0 ? err : vfs_chmod(&task->actor, node, (mode_t)mode);
 }
 
@@ -47,16 +48,30 @@ long sys_fchmod(struct task *task, const struct syscall *call)
 	autonode struct node *node = NULL;
 	int err = node_of_open_fd(&task->actor, int_arg(call, 0), &node);
 
+	audit_mode(audit_call_on("chmod", node), call->arg[1] & ALLPERMS);
 	return err < 0 ? err : vfs_chmod(&task->actor, node, (mode_t)call->arg[1]);
 }
 
-/* `ids` points to the call's uid and gid. */
+/* `ids` points to the call's uid and gid. `err` is from the look-up of `node`. */
+static long change_owner(struct task *task, int err, struct node *node, const uint64_t *ids)
+{
+	struct buf *record = audit_call_on("chown", node);
+	const uid_t uid = (uid_t)ids[0];
+	const gid_t gid = (gid_t)ids[1];
+
+	if (uid != (uid_t)-1)
+		record_number(record, "uid", uid);
+	if (gid != (gid_t)-1)
+		record_number(record, "gid", gid);
+	return err < 0 ? err : vfs_chown(&task->actor, node, uid, gid);
+}
+
 static long chown_at(struct task *task, int dirfd, guest_addr name, const uint64_t *ids, int flags)
 {
 	autonode struct node *node = NULL;
 	int err = find_at(task, dirfd, name, flags, &node);
 
-	return err < 0 ? err : vfs_chown(&task->actor, node, (uid_t)ids[0], (gid_t)ids[1]);
+	return change_owner(task, err, node, ids);
 }
 
 long sys_chown(struct task *task, const struct syscall *call)
@@ -79,8 +94,7 @@ long sys_fchown(struct task *task, const struct syscall *call)
 	autonode struct node *node = NULL;
 	int err = node_of_open_fd(&task->actor, int_arg(call, 0), &node);
 
-	return err < 0 ? err
-		       : vfs_chown(&task->actor, node, (uid_t)call->arg[1], (gid_t)call->arg[2]);
+	return change_owner(task, err, node, &call->arg[1]);
 }
 
 long sys_truncate(struct task *task, const struct syscall *call)
@@ -89,6 +103,7 @@ long sys_truncate(struct task *task, const struct syscall *call)
 	int64_t size = (int64_t)call->arg[1];
 	int err = size < 0 ? -EINVAL : find_at(task, AT_FDCWD, call->arg[0], 0, &node);
 
+	record_number(audit_call("truncate"), "size", (uint64_t)MAX(size, 0));
 	return err < 0 ? err : vfs_truncate(&task->actor, node, size);
 }
 
@@ -131,6 +146,7 @@ static long set_times_at(struct task *task, int dirfd, guest_addr name,
 		err = find_at(task, dirfd, name, flags, &node);
 	else
 		err = flags ? -EINVAL : node_of_open_fd(&task->actor, dirfd, &node);
+	audit_call_on("touch", node);
 	return err < 0 ? err : vfs_set_times(&task->actor, node, times);
 }
 

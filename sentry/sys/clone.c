@@ -71,7 +71,7 @@ long sys_unshare(struct task *task, const struct syscall *call)
 
 static long exec_failed(struct tracee *tracee, long result)
 {
-	exec_request_free(take_ptr(&task_of(tracee)->exec));
+	exec_abandon(task_of(tracee), result);
 	return result;
 }
 
@@ -88,8 +88,10 @@ static long exec_at(struct task *task, int dirfd, guest_addr name, const uint64_
 	int err = task_read_path(task, dirfd, name, &path);
 	if (err == 0)
 		err = exec_prepare(&task->actor, &path, walk_flags_at(flags), &task->exec);
-	if (err < 0)
+	if (err < 0) {
+		audit_call("exec");
 		return err;
+	}
 	return trap_substitute(&task->tracee,
 			       SYSCALL(execve, STUB_EXEC_PATH, vectors[0], vectors[1]),
 			       TRAP_MAY_BLOCK, exec_failed);

@@ -2,11 +2,16 @@
 #include "sentry/handlers.h"
 #include "sentry/sys/args.h"
 
+#include <stdio.h>
+
 static long create_at(struct task *task, int dirfd, guest_addr name, struct node_spec spec)
 {
 	struct guest_path path;
 	int err = task_read_path(task, dirfd, name, &path);
+	struct buf *record = audit_call("create");
 
+	audit_mode(record, spec.mode & ~(S_ISLNK(spec.mode) ? 0 : task->actor.fs->umask));
+	record_text(record, "target", spec.target);
 	return err < 0 ? err : vfs_create(&task->actor, &path, spec, NULL);
 }
 
@@ -92,6 +97,7 @@ static long link_at(struct task *task, int old_dirfd, guest_addr old_name, int n
 		task, old_dirfd, old_name,
 		walk_flags_at(flags & AT_SYMLINK_FOLLOW ? flags : flags | AT_SYMLINK_NOFOLLOW),
 		&node);
+	audit_call_on("link", node);
 	if (err == 0)
 		err = task_read_path(task, new_dirfd, new_name, &path);
 	return err < 0 ? err : vfs_link(&task->actor, node, &path);
@@ -115,6 +121,7 @@ static long unlink_at(struct task *task, int dirfd, guest_addr name, int flags)
 
 	if (err < 0)
 		return err;
+	audit_call("remove");
 	return flags ? vfs_rmdir(&task->actor, &path) : vfs_unlink(&task->actor, &path);
 }
 
@@ -138,7 +145,10 @@ static long rename_at(struct task *task, int old_dirfd, guest_addr old_name, int
 {
 	struct guest_path from, to;
 	int err = task_read_path(task, old_dirfd, old_name, &from);
+	struct buf *record = audit_call("rename");
 
+	if (flags & RENAME_EXCHANGE)
+		record_flag(record, "exchange", true);
 	if (err == 0)
 		err = task_read_path(task, new_dirfd, new_name, &to);
 	return err < 0 ? err : vfs_rename(&task->actor, &from, &to, flags);

@@ -31,6 +31,8 @@ static long open_path(struct task *task, int dirfd, guest_addr name,
 	if (err < 0)
 		return err;
 
+	audit_open(request->flags);
+
 	int fd = vfs_open(&task->actor, &path, request);
 	if (folder_reads_likely(fd, request->flags))
 		return folder_reads_install(&task->tracee, fd, request->flags);

@@ -131,6 +131,7 @@ long sys_bind(struct task *task, const struct syscall *call)
 		return err;
 	if (socket_is_tcp(socket) && needs_renewal(socket))
 		return task_renew_socket(task, socket);
+	audit_socket("bind", socket->type, &address);
 	return name_bind(socket, &task->actor, &address);
 }
 
@@ -180,6 +181,7 @@ long sys_connect(struct task *task, const struct syscall *call)
 		return result;
 	if (needs_renewal(socket) && !socket->stream.unreported)
 		return task_renew_socket(task, socket);
+	audit_socket("connect", socket->type, &address);
 	if (!socket_is_stream(socket))
 		return datagram_connect(socket, &task->actor, &address);
 

@@ -65,6 +65,7 @@ static long set(struct task *task, const struct syscall *call, struct node *node
 
 	if (err < 0)
 		return err;
+	record_text(audit_call_on("set-xattr", node), "attribute", name);
 	if (size > XATTR_SIZE_MAX)
 		return -E2BIG;
 	autofree void *value = xreallocarray(NULL, size, 1);
@@ -77,7 +78,10 @@ static long drop(struct task *task, const struct syscall *call, struct node *nod
 	char name[XATTR_NAME_MAX + 1];
 	int err = read_name(task, call->arg[1], name);
 
-	return err < 0 ? err : xattr_remove(node, task->actor.cred, name);
+	if (err < 0)
+		return err;
+	record_text(audit_call_on("remove-xattr", node), "attribute", name);
+	return xattr_remove(node, task->actor.cred, name);
 }
 
 static long apply(struct task *task, const struct syscall *call, enum target target, operation *run)

@@ -11,7 +11,8 @@
 
 static int lend(struct lender *lender, struct loan *loan, struct mask *mask, struct buf *why)
 {
-	*loan = (struct loan){ .swaps = { { PLACEHOLDER_PREFIX "0", VALUE } }, .swap_count = 1 };
+	*loan = (struct loan){ .swaps = { { PLACEHOLDER_PREFIX "0", .value = VALUE } },
+			       .swap_count = 1 };
 	mask_add_spellings(mask, VALUE);
 	return 0;
 }
@@ -48,7 +49,7 @@ static bool offer(struct rewriter *rewriter, void (*half)(struct rewriter *, str
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const uint8_t *cut = size ? memchr(data + 1, 0xff, size - 1) : NULL;
-	struct lender lender = { lend, rejected };
+	struct lender lender = { lend, .rejected = rejected };
 	struct rewriter rewriter;
 
 	if (!cut)

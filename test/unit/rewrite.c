@@ -25,7 +25,7 @@ static int lend_error, rejections;
 static int lend(struct lender *lender, struct loan *loan, struct mask *mask, struct buf *why)
 {
 	buf_printf(why, "no luck");
-	*loan = (struct loan){ .swaps = { { PLACEHOLDER, VALUE } },
+	*loan = (struct loan){ .swaps = { { PLACEHOLDER, .value = VALUE } },
 			       .swap_count = 1,
 			       .token = token };
 	mask_add_spellings(mask, VALUE);
@@ -41,7 +41,7 @@ static struct rewriter rewriter;
 
 static void start(void)
 {
-	static struct lender lender = { lend, rejected };
+	static struct lender lender = { lend, .rejected = rejected };
 
 	rewriter_free(&rewriter);
 	rewriter_init(&rewriter, "api.test", &lender);

@@ -163,6 +163,41 @@ def gcc(inputs: Inputs) -> Workload:
     return Workload("gcc -O2, link and run", shell(script), f"{functions}\n")
 
 
+@dataclass
+class Audited(Workload):
+    """Each run with --audit comes just after one without, so that a change of load moves both."""
+
+    ratios: list[float] = field(default_factory=list)
+    records: int = 0
+
+    def sample(self, peer: Peer, folder: Path) -> float:
+        if peer.name != "runsbx":
+            return super().sample(peer, folder)
+        log = folder / "audit.jsonl"
+        auditing = replace(peer, prefix=[peer.prefix[0], "--audit", str(log), *peer.prefix[1:]])
+        plain = super().sample(peer, folder)
+        try:
+            audited = super().sample(auditing, folder)
+            run([peer.prefix[0], "audit", "verify", str(log)], folder)
+            self.records = log.read_bytes().count(b"\n")
+        finally:
+            log.unlink(missing_ok=True)
+        self.ratios.append(audited / plain)
+        return audited
+
+    def remark(self) -> str:
+        if not self.ratios:
+            return ""
+        return (f"runsbx, side by side: --audit adds {median(self.ratios) - 1:.1%} to gcc, "
+                f"for {self.records:,} records")
+
+
+def audit(inputs: Inputs) -> Workload:
+    plain = gcc(inputs)
+    return Audited("the same, with --audit", plain.command, plain.expected, in_mean=False,
+                   peers=("native", "runsbx"))
+
+
 def fork(inputs: Inputs) -> Workload:
     count = 200
     script = f"n=0; while [ $n -lt {count} ]; do /bin/true; n=$((n + 1)); done; echo $n"
@@ -177,5 +212,6 @@ def bytewise(inputs: Inputs) -> Workload:
 
 WORKLOADS: dict[str, Callable[[Inputs], Workload]] = {
     make.__name__: make
-    for make in (startup, enter, branch, python, node, find, grep, untar, gcc, fork, bytewise)
+    for make in (startup, enter, branch, python, node, find, grep, untar, gcc, audit, fork,
+                 bytewise)
 }

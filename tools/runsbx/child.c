@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 
 #include "net/settings.h"
+#include "tools/runsbx/audit_writer.h"
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/signals.h"
 
@@ -189,6 +190,15 @@ int child_start_relay(struct child *child, int null_fd, struct buf *why)
 
 	_Static_assert(RELAY_FD == CONTROL_FD, "both find their socket at one number");
 	return start(child, &launch, RELAY_RELATIVE_PATH, why);
+}
+
+int child_start_writer(struct child *child, int null_fd, struct buf *why)
+{
+	struct launch launch = { .role = "audit log's writer",
+				 .null_fd = null_fd,
+				 .socket_type = SOCK_STREAM };
+
+	return start(child, &launch, "../libexec/runsbx/" AUDIT_HELPER, why);
 }
 
 void child_tell(const struct child *child, enum control_type type, const struct buf *payload)

@@ -32,4 +32,5 @@ int child_finish(struct child *child, int64_t grace_ns);
 /* Starts the relay as net/settings.h describes. child_finish_alone() ends it, and reaps no other.
  */
 int child_start_relay(struct child *child, int null_fd, struct buf *why);
+int child_start_writer(struct child *child, int null_fd, struct buf *why); /* audit_writer.h */
 int child_finish_alone(struct child *child, int64_t grace_ns);

@@ -90,6 +90,12 @@ static int send_all(struct run *run)
 
 	if (err == 0 && egress->listener >= 0)
 		err = trunk_send(egress->relay.socket, TRUNK_APPROVALS, NULL, egress->listener, 0);
+	if (err == 0 && run->options->audit.file) {
+		autoclose int records = audit_connect(&run->audit, REPORTER_RELAY);
+
+		err = records < 0 ? -EMFILE
+				  : trunk_send(egress->relay.socket, TRUNK_AUDIT, NULL, records, 0);
+	}
 	return err < 0 ? err : trunk_send(egress->relay.socket, TRUNK_START, NULL, relay_end, 0);
 }
 

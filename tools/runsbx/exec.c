@@ -1,4 +1,5 @@
 /* runsbx exec: runs a command in a named sandbox, and attends it as `do` attends its own. */
+#include "tools/runsbx/audit.h"
 #include "tools/runsbx/client.h"
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/paths.h"
@@ -48,12 +49,21 @@ static int vet(const struct run *run, struct command_spec spec, struct buf *why)
 static int enter(struct run *run, struct buf *why)
 {
 	struct command_spec spec;
+	autobuf struct buf refusal = { 0 };
+	/* The streams depend on its answer, but its failure belongs in the report. */
+	const int joined = audit_join(run, &refusal);
 	int err = streams_open(&run->streams, run->options, STREAMS_ENTERING, why);
 
 	if (err == 0)
 		err = run_open_report(run, why);
 	if (err == 0)
 		err = describe(run, &spec, why);
+	if (err == 0 && joined == -ETIMEDOUT) {
+		run->outcome.command.limit = LIMIT_TIMEOUT;
+		return 0;
+	}
+	if (err == 0 && joined < 0)
+		err = explain(why, joined, "%s", refusal.data);
 	if (err == 0)
 		err = vet(run, spec, why);
 	if (err < 0)
@@ -85,5 +95,6 @@ int verb_exec(const struct options *options)
 		leave_output_behind(&run);
 	child_finish(&run.sentry, 0);
 	run_release(&run);
+	audit_result(&run);
 	return run_conclude(&run);
 }

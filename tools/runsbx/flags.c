@@ -107,13 +107,6 @@ static int read_time_limit(const char *value, int64_t *ns)
 	return err == 0 && *ns == 0 ? -EINVAL : err;
 }
 
-static int read_size_limit(const char *value, uint64_t *bytes)
-{
-	int err = parse_size(value, bytes);
-
-	return err == 0 && *bytes == 0 ? -EINVAL : err;
-}
-
 static int read_count_limit(const char *value, uint32_t *count)
 {
 	int number = parse_index(value);
@@ -160,13 +153,13 @@ static int set_cpus(struct options *options, const char *value)
 static int set_memory(struct options *options, const char *value)
 {
 	options->limit_texts[LIMIT_MEMORY] = value;
-	return read_size_limit(value, &options->config.limits.memory_bytes);
+	return parse_size_limit(value, &options->config.limits.memory_bytes);
 }
 
 static int set_disk(struct options *options, const char *value)
 {
 	options->limit_texts[LIMIT_DISK] = value;
-	return read_size_limit(value, &options->config.limits.disk_bytes);
+	return parse_size_limit(value, &options->config.limits.disk_bytes);
 }
 
 static int set_pids(struct options *options, const char *value)
@@ -178,7 +171,7 @@ static int set_pids(struct options *options, const char *value)
 static int set_max_output(struct options *options, const char *value)
 {
 	options->limit_texts[LIMIT_OUTPUT] = value;
-	return read_size_limit(value, &options->max_output);
+	return parse_size_limit(value, &options->max_output);
 }
 
 static int set_cgroup(struct options *options, const char *value)
@@ -618,6 +611,50 @@ const struct flag flags[] = {
 	},
 	{
 		.heading = "Record",
+		.name = "audit",
+		.value = "FILE",
+		.help = "add all that the sandbox does to the log FILE",
+		.expects = "a file",
+		.set = set_audit,
+	},
+	{
+		.name = "label",
+		.value = "K=V",
+		.help = "tie the log's events to a job or a tool call",
+		.expects = "KEY=VALUE in at most 1024 bytes of UTF-8, with a KEY of letters, "
+			   "digits and _-./:",
+		.set = add_label,
+	},
+	{
+		.name = "audit-io",
+		.value = "SIZE",
+		.help = "log the first SIZE of each standard stream too",
+		.expects = A_SIZE,
+		.set = set_audit_io,
+	},
+	{
+		.name = "audit-limit",
+		.value = "SIZE",
+		.help = "stop the sandbox at SIZE of log (default: 1G)",
+		.expects = A_SIZE,
+		.set = set_audit_limit,
+	},
+	{
+		.name = "audit-key",
+		.value = "FILE",
+		.help = "chain the log's records with the key in FILE",
+		.expects = "a file",
+		.set = set_audit_key,
+	},
+	{
+		.name = "expect",
+		.value = "HASH",
+		.help = "with audit verify, the audit_hash from --report",
+		.expects = "64 hexadecimal digits",
+		.set = set_expected_hash,
+		.verb_only = true,
+	},
+	{
 		.name = "report",
 		.value = "FILE",
 		.help = "write how the run ended to FILE, as JSON",

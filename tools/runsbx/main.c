@@ -37,8 +37,8 @@ static const struct verb verbs[] = {
 	  .most = ANY, .plans_sandbox = true, .flags = "detach" },
 	{ "exec", "ID [FLAGS] [--] CMD...", "run CMD in that sandbox", verb_exec,
 	  .form = ID_AND_COMMAND, .least = 1, .most = ANY,
-	  .flags =
-		  "env env-file workdir user pass-fd timeout max-output report trace show-denied" },
+	  .flags = "env env-file workdir user pass-fd timeout max-output report label trace "
+		   "show-denied" },
 	{ "wait", "ID", "wait for its command, and exit with that status", verb_wait, .least = 1,
 	  .most = 1 },
 	{ "list", "[--json]", "show the sandboxes that have an id", verb_list, .flags = "json" },
@@ -68,6 +68,8 @@ static const struct verb verbs[] = {
 	{ "explain", "[FLAGS] path PATH | net HOST:PORT",
 	  "say whether a command would reach that, and why", verb_explain, .most = ANY,
 	  .plans_sandbox = true },
+	{ "audit", "show|verify|policy FILE", "summarise a log, check it, or make a policy of it",
+	  verb_audit, .least = 2, .most = 2, .flags = "label audit-key expect" },
 	{ "doctor", "[--json]", "check what this host offers a sandbox", verb_doctor, .most = ANY,
 	  .flags = "json" },
 };

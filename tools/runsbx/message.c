@@ -46,18 +46,16 @@ void complain(const char *message)
 	(void)write_waiting(STDERR_FILENO, &line);
 }
 
-static bool is_harmless(uint32_t code)
+bool is_harmless_character(uint32_t code)
 {
 	static const struct {
 		uint32_t first, last;
 	} refused[] = {
-		{ 0x00, 0x1f },           /* C0 controls */
-		{ 0x7f, 0x9f },           /* DEL and C1 controls */
-		{ 0x200e, 0x200f },       /* direction marks */
-		{ 0x2028, 0x202e },       /* line separators and direction overrides */
-		{ 0x2066, 0x2069 },       /* direction isolates */
-		{ 0xd800, 0xdfff },       /* surrogates */
-		{ 0x110000, UINT32_MAX }, /* beyond Unicode */
+		{ 0x00, 0x1f },     /* C0 controls */
+		{ 0x7f, 0x9f },     /* DEL and C1 controls */
+		{ 0x200e, 0x200f }, /* direction marks */
+		{ 0x2028, 0x202e }, /* line separators and direction overrides */
+		{ 0x2066, 0x2069 }, /* direction isolates */
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(refused); i++) {
@@ -67,25 +65,37 @@ static bool is_harmless(uint32_t code)
 	return true;
 }
 
-/* The length of the character at `text` if it may be shown as it is, else 0. */
-static size_t printable_length(const char *text)
+size_t utf8_decode(const char *text, size_t size, uint32_t *code)
 {
 	static const uint32_t least[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
 	const unsigned char *bytes = (const unsigned char *)text;
 
+	*code = bytes[0];
 	if (bytes[0] < 0x80)
-		return is_harmless(bytes[0]);
+		return 1;
 	if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
 		return 0;
 
-	size_t length = bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
-	uint32_t code = bytes[0] & (0x7fu >> length);
+	const size_t length = bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
+	*code &= 0x7fu >> length;
 	for (size_t i = 1; i < length; i++) {
-		if ((bytes[i] & 0xc0) != 0x80)
+		if (i >= size || (bytes[i] & 0xc0) != 0x80)
 			return 0;
-		code = code << 6 | (bytes[i] & 0x3f);
+		*code = *code << 6 | (bytes[i] & 0x3f);
 	}
-	return code >= least[length] && is_harmless(code) ? length : 0;
+
+	const bool is_surrogate = *code >= 0xd800 && *code <= 0xdfff;
+	return *code >= least[length] && *code <= 0x10ffff && !is_surrogate ? length : 0;
+}
+
+/* The length of the character at `text` if it may be shown as it is, else 0. */
+static size_t printable_length(const char *text)
+{
+	uint32_t code;
+	/* The NUL ends a character that is cut short. */
+	const size_t length = utf8_decode(text, SIZE_MAX, &code);
+
+	return is_harmless_character(code) ? length : 0;
 }
 
 /* As append_escaped(), with a backslash before each character of `special`. */

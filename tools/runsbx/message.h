@@ -17,6 +17,12 @@ int write_waiting(int fd, const struct buf *text);
 /* Writes "runsbx: MESSAGE" to standard error as one line, escaped. */
 void complain(const char *message);
 
+/* Returns the length of the character that starts `size` bytes, or 0 if they are not UTF-8. */
+size_t utf8_decode(const char *text, size_t size, uint32_t *code);
+
+/* Whether it neither steers a terminal nor reorders text. */
+bool is_harmless_character(uint32_t code);
+
 /*
  * Adds `text` as valid UTF-8 that cannot steer a terminal: control characters, marks that reorder
  * text and stray bytes become \n, \t or \xNN.

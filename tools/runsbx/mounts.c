@@ -44,6 +44,16 @@ static int split_fields(const char *text, struct strlist *fields)
 	return 0;
 }
 
+void mounts_append_field(struct buf *spec, const char *key, const char *value)
+{
+	const char *quote = strchr(value, ',') ? "\"" : "";
+
+	buf_printf(spec, ",%s%s=", quote, key);
+	for (; *value; value++)
+		buf_printf(spec, "%s%c", *value == '"' ? quote : "", *value);
+	buf_printf(spec, "%s", quote);
+}
+
 static bool is_key(const char *key, const char *name, const char *alias)
 {
 	return strcasecmp(key, name) == 0 || strcasecmp(key, alias) == 0;

@@ -18,4 +18,7 @@ int mounts_add_bind(struct mount_set *set, struct rule_set *rules, const char *t
 int mounts_add_share(struct mount_set *set, struct rule_set *rules, const char *typed,
 		     struct buf *why);
 
+/* Adds ",KEY=VALUE" to the value of a --mount, in quotes if it must be. */
+void mounts_append_field(struct buf *spec, const char *key, const char *value);
+
 bool mounts_any_writable(const struct mount_set *set);

@@ -132,6 +132,7 @@ void options_free(struct options *options)
 {
 	buf_free(&options->net.settings);
 	secret_options_free(&options->secret);
+	strlist_free(&options->audit.labels);
 	strlist_free(&options->heritage);
 	strlist_free(&options->env);
 	strlist_free(&options->env_files);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "sentry/control.h"
+#include "tools/runsbx/audit_flags.h"
 #include "tools/runsbx/net_flags.h"
 #include "tools/runsbx/secret_flags.h"
 #include "tools/runsbx/strlist.h"
@@ -18,6 +19,7 @@ struct options {
 	struct sandbox_config config;
 	struct net_options net;
 	struct secret_options secret;
+	struct audit_options audit;
 	struct strlist env, env_files;
 	struct strlist hidden, shown, mounts, shares;
 	const char *workdir, *user, *report, *cgroup;

@@ -122,6 +122,8 @@ int report_write(int fd, const char *path, const struct outcome *outcome, struct
 	put_number(&json, "denied", outcome->reported, command->denied);
 	put_number(&json, "served_calls", outcome->reported, command->served_calls);
 	put_string(&json, "error", outcome->failure ? outcome->why.data : NULL);
+	if (outcome->audit_hash[0])
+		put_string(&json, "audit_hash", outcome->audit_hash);
 	buf_printf(&json, "}\n");
 
 	int err = write_waiting(fd, &json);

@@ -17,6 +17,7 @@ struct outcome {
 	bool reported;
 	struct command_report command;
 	uint64_t wall_ms;
+	char audit_hash[64 + 1]; /* of the audit log's last record, or empty */
 
 	/* A signal that ended the wait for a blocked destination, or 0. */
 	int abandoned_on;

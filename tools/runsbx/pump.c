@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "tools/runsbx/audit_io.h"
 #include "tools/runsbx/signals.h"
 
 /* The longest that a blocking device keeps signals and the timeout waiting. */
@@ -50,12 +51,13 @@ static ssize_t transfer(struct port port, char *data, size_t size, bool writing)
 	return result == -EINTR ? -EAGAIN : result;
 }
 
-struct pump pump_between(struct port from, struct port to)
+struct pump pump_between(struct port from, struct port to, int stream)
 {
 	/* Not zeroed, so that a silent command touches none of its pages. */
 	return (struct pump){
 		.from = from,
 		.to = to,
+		.stream = stream,
 		.data = xreallocarray(NULL, PUMP_CAPACITY, 1),
 	};
 }
@@ -74,8 +76,10 @@ ssize_t pump_fill(struct pump *pump, size_t most)
 	size_t room = MIN(most, PUMP_CAPACITY - pump->end);
 	ssize_t got = room ? transfer(pump->from, pump->data + pump->end, room, false) : -EAGAIN;
 
-	if (got > 0)
-		pump->end += (size_t)got;
+	if (got <= 0)
+		return got;
+	audit_io_note(pump->stream, pump->data + pump->end, (size_t)got);
+	pump->end += (size_t)got;
 	return got;
 }
 

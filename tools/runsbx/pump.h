@@ -36,9 +36,10 @@ struct pump {
 	char *data;
 	size_t start, end;
 	uint64_t delivered;
+	int stream; /* the standard one that it carries, for the audit log */
 };
 
-struct pump pump_between(struct port from, struct port to);
+struct pump pump_between(struct port from, struct port to, int stream);
 void pump_free(struct pump *pump);
 
 static inline bool pump_is_empty(const struct pump *pump)

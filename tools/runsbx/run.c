@@ -13,6 +13,7 @@ void run_free(struct run *run)
 	plan_free(&run->plan);
 	snapshot_free(&run->snapshot);
 	secrets_free(&run->secrets);
+	audit_free(&run->audit);
 	close_fd(&run->report_fd);
 	buf_free(&run->outcome.why);
 }
@@ -47,6 +48,8 @@ static int prepare(struct run *run, struct buf *why)
 	if (err == 0)
 		err = secrets_load(run, why);
 	tracing_hide(run);
+	if (err == 0)
+		err = audit_prepare(run, why);
 	run->plan.config.named = run->id != NULL;
 	return err < 0 ? err : steps_prepare(run, why);
 }
@@ -121,6 +124,7 @@ int run_command(struct run *run, enum control_type type, struct command_spec *sp
 	spec->terminal_fd = streams->terminal_number;
 	spec->ignored_signals = run->signals.ignored;
 	spec->blocked_signals = run->signals.blocked;
+	spec->audit_job = run->audit.job;
 	control_encode_command(&payload, spec);
 	if (streams->terminal)
 		terminal_resume(streams->terminal);
@@ -173,6 +177,8 @@ static int launch(struct run *run, struct buf *why)
 	if (err == 0 && run->server)
 		raise_descriptor_limit();
 	if (err == 0)
+		err = audit_launch(run, why);
+	if (err == 0)
 		err = egress_launch(run, why);
 	if (err == 0)
 		err = plan_add_defaults(&run->plan, why);
@@ -183,6 +189,8 @@ static int launch(struct run *run, struct buf *why)
 	run->plan.config.certificates = run->secrets.certificates.data;
 	if (err == 0)
 		err = check_sent(plan_send(&run->plan, run->sentry.socket), why);
+	if (err == 0)
+		err = audit_introduce(run, why);
 	if (err == 0)
 		err = egress_introduce(run, why);
 	if (err == 0)
@@ -211,6 +219,9 @@ static void note_failure(struct outcome *outcome, const struct buf *why)
 static void execute(struct run *run)
 {
 	autobuf struct buf why = { 0 };
+
+	audit_foresee(run);
+
 	int err = prepare(run, &why);
 
 	if (err == 0)
@@ -221,11 +232,21 @@ static void execute(struct run *run)
 
 	autobuf struct buf relay_fault = { 0 };
 
+	if (run->audit.failure.length > 0)
+		note_failure(&run->outcome, &run->audit.failure);
 	if (egress_finish(run, &relay_fault) < 0)
 		note_failure(&run->outcome, &relay_fault);
 	if (err == 0 && run->outcome.reported)
 		err = steps_after_command(run, &why);
 	if (err < 0)
+		note_failure(&run->outcome, &why);
+}
+
+static void end_audit(struct run *run)
+{
+	autobuf struct buf why = { 0 };
+
+	if (audit_finish(run, &why) < 0)
 		note_failure(&run->outcome, &why);
 }
 
@@ -299,8 +320,13 @@ int run_sandbox(struct run *run)
 	if (run->options->detach && !detach_begin(&run->detachment, &status))
 		return status;
 	execute(run);
+	audit_result(run);
+	/* A detached sandbox stays, and what is fetched from it is still to be recorded. */
+	if (!run->options->detach || !run->outcome.started)
+		end_audit(run);
 	tell_outcome(run);
 	server_finish(run->server, run->outcome.why.length ? run->outcome.why.data : "");
+	end_audit(run);
 	child_finish(&run->sentry, run->outcome.reported ? GRACE_NS : 0);
 	cgroup_remove(&run->cgroup);
 	server_close(take_ptr(&run->server));

@@ -1,6 +1,7 @@
 /* The life of a sandbox, as every verb that makes one leads it. steps.h adds to it. */
 #pragma once
 
+#include "tools/runsbx/audit.h"
 #include "tools/runsbx/cgroup.h"
 #include "tools/runsbx/child.h"
 #include "tools/runsbx/detach.h"
@@ -33,6 +34,7 @@ struct run {
 	struct detachment detachment;
 	struct egress egress;
 	struct tracing tracing;
+	struct audit audit;
 	/* On the clock of monotonic_ns(). The second may be NEVER. */
 	int64_t start, deadline;
 
@@ -47,7 +49,7 @@ struct run {
 		.options = (given), .command = (given)->operands, .cgroup = CGROUP_NONE,          \
 		.signals.fd = -1, .sentry.socket = -1, .detachment = ATTACHED, .deadline = NEVER, \
 		.report_fd = -1, .egress = EGRESS_NONE, .snapshot = SNAPSHOT_NONE,                \
-		.tracing = TRACING_NONE,                                                          \
+		.tracing = TRACING_NONE, .audit = AUDIT_NONE,                                     \
 	}
 
 void run_free(struct run *run);

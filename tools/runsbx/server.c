@@ -122,6 +122,7 @@ static bool begin_deletion(struct run *run, struct control_message *request, int
 	autobuf struct buf was_running = { 0 };
 
 	server->deleted = true;
+	audit_deletion(connection);
 	if (server->state != SANDBOX_STOPPED)
 		child_tell(&run->sentry, force ? CONTROL_KILL : CONTROL_TERMINATE, NULL);
 	buf_put_u32(&was_running, server->state != SANDBOX_STOPPED);
@@ -154,6 +155,7 @@ static const struct request_route routes[] = {
 	{ .type = CONTROL_IMPORT, .to_sentry = true },
 	{ .type = CONTROL_APPLIED, .to_sentry = true },
 	{ .type = CONTROL_DESCRIBE, .serve = fork_describe },
+	{ .type = CONTROL_AUDIT, .serve = audit_admit },
 	{ .type = CONTROL_STATUS, .serve = tell_status },
 	{ .type = CONTROL_WAIT, .serve = await_end },
 	{ .type = CONTROL_DELETE, .serve = begin_deletion },

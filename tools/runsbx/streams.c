@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "tools/runsbx/audit_io.h"
 #include "tools/runsbx/detach.h"
 #include "tools/runsbx/message.h"
 
@@ -94,7 +95,8 @@ static int give_pipe(struct streams *streams, int number, const struct source *s
 		theirs.kind = S_ISREG(mode) ? PORT_PROMPT : PORT_SOCKET;
 
 	const struct port ours = { piped->our_end, PORT_PROMPT };
-	piped->pump = input ? pump_between(theirs, ours) : pump_between(ours, theirs);
+	piped->pump =
+		input ? pump_between(theirs, ours, number) : pump_between(ours, theirs, number);
 	give(streams, number, piped->guest_end);
 	return 0;
 }
@@ -112,7 +114,7 @@ static int reopen_input(void)
 
 static int give_input(struct streams *streams, const struct source *source)
 {
-	if (!S_ISREG(source->stat.st_mode))
+	if (!S_ISREG(source->stat.st_mode) || audit_io_is_on())
 		return give_pipe(streams, STDIN_FILENO, source);
 	if (!source->writable) {
 		give(streams, STDIN_FILENO, STDIN_FILENO);
@@ -179,8 +181,9 @@ static int give_standard(struct streams *streams, int number, const struct sourc
 	const struct source *source = &sources[number];
 	/* A process in the background would keep the caller waiting for the end of its pipe. */
 	const bool relayed =
-		number != STDIN_FILENO &&
-		(streams->counted || (streams->entering && S_ISFIFO(source->stat.st_mode)));
+		audit_io_is_on() ||
+		(number != STDIN_FILENO &&
+		 (streams->counted || (streams->entering && S_ISFIFO(source->stat.st_mode))));
 
 	/* What is closed, or open the wrong way round, gives the guest EBADF, as it would outside.
 	 */

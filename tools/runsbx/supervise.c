@@ -153,6 +153,7 @@ static int serve(struct supervisor *supervisor, int64_t deadline)
 		SLOT_SIGNALS,
 		SLOT_CGROUP,
 		SLOT_SERVER,
+		SLOT_AUDIT,
 		SLOT_EGRESS,
 		SLOT_STREAMS = SLOT_EGRESS + EGRESS_SLOTS
 	};
@@ -162,6 +163,7 @@ static int serve(struct supervisor *supervisor, int64_t deadline)
 				  .events = POLLIN },
 		[SLOT_SIGNALS] = { .fd = supervisor->signals->fd, .events = POLLIN },
 		[SLOT_CGROUP] = { .fd = supervisor->cgroup->pids_events, .events = POLLPRI },
+		[SLOT_AUDIT] = { .fd = supervisor->run->audit.writer.socket, .events = POLLIN },
 		[SLOT_SERVER] = { .fd = server_fd(server), .events = POLLIN },
 	};
 	const int64_t patience = streams_watch(supervisor->streams, slots + SLOT_STREAMS);
@@ -183,6 +185,8 @@ static int serve(struct supervisor *supervisor, int64_t deadline)
 		note_limit(supervisor, LIMIT_OUTPUT);
 	if (slots[SLOT_CGROUP].revents)
 		note_limit(supervisor, cgroup_limit_reached(supervisor->cgroup));
+	if (slots[SLOT_AUDIT].revents)
+		audit_hear(supervisor->run);
 	if (slots[SLOT_SERVER].revents)
 		server_step(server);
 	if (slots[SLOT_SIGNALS].revents && signals_next(supervisor->signals, &info))

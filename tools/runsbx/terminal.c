@@ -89,8 +89,8 @@ int terminal_open(const struct terminal_use *use, struct terminal **opened)
 	struct terminal *terminal = xcalloc(1, sizeof(*terminal));
 
 	terminal->pty = pty;
-	terminal->keys = pump_between(keyboard, master);
-	terminal->output = pump_between(master, screen);
+	terminal->keys = pump_between(keyboard, master, STDIN_FILENO);
+	terminal->output = pump_between(master, screen, STDOUT_FILENO);
 	terminal->allowance = use->allowance;
 	terminal->fd = fd;
 	terminal->own_screen = take_fd(&own_screen);

@@ -102,6 +102,13 @@ int parse_size(const char *text, uint64_t *bytes)
 	return scale(number, unit, INT64_MAX, bytes);
 }
 
+int parse_size_limit(const char *text, uint64_t *bytes)
+{
+	int err = parse_size(text, bytes);
+
+	return err == 0 && *bytes == 0 ? -EINVAL : err;
+}
+
 int parse_bool(const char *text, bool *value)
 {
 	static const char *const words[] = { "false", "true", "no", "yes", "off", "on", "0", "1" };

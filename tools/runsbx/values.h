@@ -12,6 +12,9 @@ int parse_interval(const char *text, int64_t *ns);
 /* "4096" (bytes), "512M", "512MB", "512Mi", "512MiB", "1.5g": powers of 1,024, from K to T. */
 int parse_size(const char *text, uint64_t *bytes);
 
+/* The same, but not 0. */
+int parse_size_limit(const char *text, uint64_t *bytes);
+
 /* "true", "yes", "on", "1" and their opposites, in any case. */
 int parse_bool(const char *text, bool *value);
 

@@ -130,7 +130,7 @@ static long readlink_at(struct lookup *lookup, int dirfd, uint64_t path, uint64_
 
 static long open_at(struct lookup *lookup, int dirfd, uint64_t path, int flags)
 {
-	if (flags & (O_CREAT | (O_TMPFILE & ~O_DIRECTORY)))
+	if (flags & (O_CREAT | (O_TMPFILE & ~O_DIRECTORY)) || lookup->context->flags & VIEW_AUDITED)
 		return DECLINED;
 
 	int err = lookup_path(lookup, dirfd, path, flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0);
