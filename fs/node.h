@@ -149,6 +149,8 @@ struct node_ops {
 	bool (*hides)(struct node *dir, const char *name);
 	/* The rule that hides `name`, if one does and the host has it. Else NULL. */
 	const char *(*conceals)(struct node *dir, const char *name);
+	/* Whether a rule would hide `name`, whatever the host has. */
+	bool (*would_conceal)(struct node *dir, const char *name);
 
 	/* The memfd of a file, if the sentry has it and a guest may have it open. Else NULL. */
 	const struct content *(*open_content)(struct node *node);

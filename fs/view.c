@@ -293,7 +293,10 @@ void view_withdraw(struct node *node)
 
 void view_publish_name(struct node *dir, const char *name, struct node *node)
 {
-	if (!make_room(dir))
+	/* Each try at a hidden name is a denial. By the rule alone, or this would show what exists.
+	 */
+	if (!make_room(dir) ||
+	    (!node && dir->ops->would_conceal && dir->ops->would_conceal(dir, name)))
 		return;
 
 	view_ref folder = publish(dir), found = node ? publish(node) : VIEW_MISSING;

@@ -108,6 +108,13 @@ static const char *conceals(struct node *node, const char *name)
 	return origin ? origin_conceals(origin, name) : NULL;
 }
 
+static bool would_conceal(struct node *node, const char *name)
+{
+	struct origin *origin = overlay_node_of(node)->origin;
+
+	return origin && origin_hides(origin, name);
+}
+
 /* Newest first, so that a listing ends even if its reader keeps adding names. */
 static int list(struct node *node, const struct actor *actor, uint64_t position,
 		struct lister *lister)
@@ -306,6 +313,7 @@ static void destroy(struct node *node)
 const struct node_ops overlay_folder_ops = {
 	.lookup = lookup,
 	.conceals = conceals,
+	.would_conceal = would_conceal,
 	.list = list,
 	.create = create,
 	.link = add_link,
