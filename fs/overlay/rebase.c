@@ -49,6 +49,8 @@ static void merge_folder(struct overlay_node *dir, struct origin **origin)
 {
 	struct folder *folder = &dir->folder;
 
+	/* Names that it was said to lack may be the host's, and the view cannot list those. */
+	view_reset();
 	swap_origin(dir, origin);
 	/* From the end, since entry_free() closes up the slots. */
 	for (size_t i = folder->length; i > 0; i = MIN(i - 1, folder->length)) {
