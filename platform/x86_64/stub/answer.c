@@ -108,6 +108,12 @@ static bool give_text(const struct lookup *lookup, uint64_t to, const char *from
 	return guarded_copy(to, from, size) == 0 && lookup_texts_hold(lookup);
 }
 
+/* give_text() can fail after it has written, and the sentry must then find the path as it was. */
+static bool overwrites_path(uint64_t path, uint64_t to, uint32_t length)
+{
+	return path < to + length && to <= path + (uint64_t)guarded_length(path, PATH_MAX);
+}
+
 static long readlink_at(struct lookup *lookup, int dirfd, uint64_t path, uint64_t to, int size)
 {
 	int err = size <= 0 ? UNKNOWN : lookup_path(lookup, dirfd, path, AT_SYMLINK_NOFOLLOW);
@@ -124,8 +130,9 @@ static long readlink_at(struct lookup *lookup, int dirfd, uint64_t path, uint64_
 	const char *text = lookup_text(lookup, target, &length);
 	if (length > (uint32_t)size)
 		length = (uint32_t)size;
-	return target && lookup_holds(lookup) && give_text(lookup, to, text, length) ? length
-										     : DECLINED;
+	if (!target || overwrites_path(path, to, length) || !lookup_holds(lookup))
+		return DECLINED;
+	return give_text(lookup, to, text, length) ? length : DECLINED;
 }
 
 static long open_at(struct lookup *lookup, int dirfd, uint64_t path, int flags)
