@@ -15,6 +15,9 @@
 #define STUB_ENTER_GO (STUB_START + 0x20)
 #define STUB_ENTER (STUB_START + 0x60)
 
+/* More than the fast path writes below the program's stack pointer. */
+#define STUB_STACK_NEEDED 1280
+
 /* Above the number of every call that it answers. */
 #define STUB_CALL_LIMIT 448
 

@@ -1,10 +1,16 @@
 /* What the fast path saves, in trips to the sentry, and what it shows. */
+#include "test/e2e/named.h"
 #include "test/e2e/tree.h"
+
+#include <sys/stat.h>
 
 #define ROUNDS 2000
 
 /* Those before a process is patched, and those of its start. */
 #define WARM_UP_CALLS 400
+
+/* Has the shell patched, so that its `test` answers from the view. */
+#define WARM "for i in $(seq 300); do [ -e / ]; done;"
 
 static const char c_source[] =
 	"#include <dirent.h>\n#include <fcntl.h>\n#include <stdio.h>\n#include <stdlib.h>\n"
@@ -36,6 +42,14 @@ static const char go_source[] =
 	"  os.Stdout.WriteString(strconv.Itoa(good) + \"\\n\")\n"
 	"}\n";
 
+static long count_in(const char *report, const char *name)
+{
+	const char *field = strstr(read_file(report), xasprintf("\"%s\": ", name));
+
+	cr_assert(field);
+	return strtol(strchr(field, ' '), NULL, 10);
+}
+
 static long served_calls(const char *folder, const char *flag, const char *script, const char *out)
 {
 	const char *report = path_in(scratch_folder(USER_CALLER), "report");
@@ -43,10 +57,7 @@ static long served_calls(const char *folder, const char *flag, const char *scrip
 	assert_output(RUN(.argv = RUNSBX_WITH("--report", report, flag, "--", "sh", "-c", script),
 			  .folder = folder),
 		      out);
-
-	const char *field = strstr(read_file(report), "\"served_calls\": ");
-	cr_assert(field);
-	return strtol(strchr(field, ' '), NULL, 10);
+	return count_in(report, "served_calls");
 }
 
 static void assert_spared(const char *name, const char *source, const char *compile)
@@ -100,6 +111,52 @@ Test(fast_path, a_walk_costs_trips_by_the_folder)
 		WARM_UP_CALLS + 100 * 3);
 }
 
+Test(fast_path, reading_ahead_passes_over_links_and_mounts)
+{
+	const char *folder =
+		TREE("dir/a", "dir/b", "dir/c", "dir/linked", "dir/covered/", "sticky/");
+	const char *mount =
+		xasprintf("type=bind,source=%s/sticky,destination=%s/dir/covered", folder, folder);
+	const char *script = WARM "set -- dir/*; [ -e dir/a ]; [ -e dir/b ]; [ -e dir/c ];"
+				  "[ -k dir/covered ] && echo mounted;"
+				  ": >second; [ -s dir/linked ] || echo emptied";
+
+	cr_assert(chmod(path_in(folder, "sticky"), 01777) == 0);
+	cr_assert(link(path_in(folder, "dir/linked"), path_in(folder, "second")) == 0);
+	assert_output(RUN(.argv = RUNSBX_WITH("--mount", mount, "--", "sh", "-c", script),
+			  .folder = folder),
+		      "mounted\nemptied\n");
+}
+
+/* The guest plays the host's part, through a share of the same folder. */
+Test(fast_path, what_the_sentry_learns_of_the_host_is_passed_on)
+{
+	const char *folder = TREE("dir/a", "dir/b", "dir/gone", "host/");
+	const char *mount =
+		xasprintf("type=bind,source=%s/dir,destination=%s/host", folder, folder);
+	const char *script = "-e '/' for 1..300; $, = ' ';"
+			     "sub names { opendir my $d, 'dir'; sort grep /\\w/, readdir $d }"
+			     "names; unlink 'host/gone'; open F, 'dir/gone'; say names;"
+			     "-s 'dir/a'; truncate 'host/a', 1; open F, 'dir/a'; say -s 'dir/a';"
+			     "open F, 'dir/b'; open G, '>', 'host/b'; say +(stat G)[7]";
+
+	assert_output(RUN(.argv = RUNSBX_WITH("--mount", mount, "--", "perl", "-E", script),
+			  .folder = folder),
+		      "a b\n1\n0\n");
+}
+
+Test(fast_path, changes_from_outside_are_seen)
+{
+	assert_output(
+		NAMED("up a; look() { inside a '" WARM " for name in f g; do for i in 1 2 3; do"
+		      "  [ -s $name ] && size=full || size=none; done; printf $size,; done; echo'; "
+		      "};"
+		      "look; echo text >f; look; : >../empty; runsbx cp ../empty a:$PWD/f; look;"
+		      "runsbx cp f a:$PWD/g; look; runsbx fork a b --detach; look;"
+		      "inside a ': >g'; look"),
+		"none,none,\nfull,none,\nnone,none,\nnone,full,\nnone,full,\nnone,none,\n");
+}
+
 Test(fast_path, the_view_holds_nothing_hidden)
 {
 	const char *script =
@@ -113,6 +170,30 @@ Test(fast_path, the_view_holds_nothing_hidden)
 					      "sh", "-c", script, guest_program("view")),
 			  .folder = folder),
 		      "yes\nno\nno\n");
+}
+
+Test(fast_path, every_try_at_a_hidden_name_is_denied)
+{
+	const char *folder = TREE("private"), *report = path_in(folder, "report");
+
+	assert_output(RUN(.argv = RUNSBX_WITH("--report", report, "--hide",
+					      path_in(folder, "private"), "--", "sh", "-c",
+					      "for i in $(seq 1000); do [ ! -e private ]; done"),
+			  .folder = folder),
+		      "");
+	cr_assert_eq(count_in(report, "denied"), 1000);
+}
+
+Test(fast_path, the_view_does_not_tell_which_hidden_names_exist)
+{
+	const char *script = WARM "for name in private-there private-absent public-absent; do"
+				  "  [ -e $name ]; $0 holds $name; done";
+	const char *folder = TREE("private-there");
+
+	assert_output(RUN(.argv = RUNSBX_WITH("--hide", path_in(folder, "private-*"), "--", "sh",
+					      "-c", script, guest_program("view")),
+			  .folder = folder),
+		      "no\nno\nyes\n");
 }
 
 Test(fast_path, the_view_cannot_be_written)
@@ -140,4 +221,46 @@ Test(fast_path, a_tracer_sees_every_call)
 		"sh -c 'for i in $(seq 500); do [ -e /usr/. ]; done' 2>&1 | grep -c /usr/[.]";
 
 	assert_output(RUN(.argv = SANDBOXED_SH(script)), "500\n");
+}
+
+static void assert_passes(const char *check)
+{
+	const char *folder = TREE("file", "link -> file");
+	const char *const platforms[] = { "--platform=auto", "--platform=ptrace" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(platforms); i++)
+		assert_output(RUN(.argv = RUNSBX_WITH(platforms[i], "--", guest_program("patched"),
+						      check),
+				  .folder = folder),
+			      "");
+}
+
+Test(fast_path, registers_and_flags_are_kept)
+{
+	assert_passes("registers");
+}
+
+Test(fast_path, a_small_stack_is_not_overrun)
+{
+	assert_passes("stack");
+}
+
+Test(fast_path, a_path_is_not_overwritten_by_its_answer)
+{
+	assert_passes("overlap");
+}
+
+Test(fast_path, threads_signals_and_forks_may_meet_a_patch)
+{
+	assert_passes("crowd");
+}
+
+Test(fast_path, hooked_code_is_not_moved_under_threads)
+{
+	assert_passes("hooked");
+}
+
+Test(fast_path, a_change_during_a_look_up_voids_it)
+{
+	assert_passes("overtaken");
 }

@@ -2,6 +2,7 @@
 #include "test/guest/guest.h"
 
 #include <grp.h>
+#include <sys/xattr.h>
 
 #define STEPS 1200
 #define ANSWER_SIZE 2048
@@ -172,6 +173,58 @@ static void compare_answers(void)
 FILE_TEST(agree, as_the_caller, .sandbox_only = true)
 {
 	compare_answers();
+}
+
+/* All through libc first, since a bare call has the sentry publish its answer. */
+static void compare_all(int folder, int file, const char *change)
+{
+	static const char *const paths[] = { ".",     "file", "dir",       "dir/sub/..", "hard1",
+					     "hard2", "new",  "dir/inner", "link" };
+	static struct reply reply, first[ARRAY_SIZE(paths) + 2];
+	const long answer = (long)reply.bytes;
+	struct question questions[ARRAY_SIZE(first)] = {
+		{ SYS_getdents64, { folder, answer, ANSWER_SIZE } },
+		{ SYS_fstat, { file, answer } },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
+		questions[i + 2] = (struct question){ SYS_lstat, { (long)paths[i], answer } };
+	for (size_t i = 0; i < ARRAY_SIZE(questions); i++) {
+		ask(through_libc, &questions[i], folder, 0, &reply);
+		first[i] = reply;
+	}
+	/* Often enough that a changed file is found to be closed. */
+	for (size_t i = 0; i < 4 * ARRAY_SIZE(questions); i++) {
+		const size_t which = i % ARRAY_SIZE(questions);
+
+		ask(bare, &questions[which], folder, 0, &reply);
+		if (memcmp(&first[which], &reply, sizeof(reply)) != 0)
+			FAIL("question %zu has an old answer after %s", which, change);
+	}
+}
+
+#define COMPARE_AFTER(change) ((void)(change), compare_all(folder, file, #change))
+
+FILE_TEST(agree, after_each_kind_of_change, .sandbox_only = true)
+{
+	const struct timespec times[2] = { { OLD_TIME - 9, 0 }, { OLD_TIME + 9, 0 } };
+	const int folder = OPEN("dir/sub", O_DIRECTORY), file = OPEN("file", O_RDONLY);
+
+	COMPARE_AFTER(0);
+	COMPARE_AFTER(setxattr("file", "user.a", "b", 1, 0));
+	COMPARE_AFTER(EXPECT_OK(truncate("file", 3)));
+	COMPARE_AFTER(EXPECT_OK(fchmod(file, 0600)));
+	COMPARE_AFTER(put_file("new", "text", 0644));
+	COMPARE_AFTER(EXPECT_OK(utimensat(AT_FDCWD, "new", times, 0)));
+	COMPARE_AFTER(contents("new"));
+	COMPARE_AFTER(EXPECT_OK(truncate("new", 1 << 20)));
+	COMPARE_AFTER(EXPECT_OK(link("new", "dir/sub/second")));
+	COMPARE_AFTER(EXPECT_OK(unlink("dir/sub/deep")));
+	COMPARE_AFTER(EXPECT_OK(rename("dir/inner", "hard1")));
+	COMPARE_AFTER(EXPECT_OK(rename("dir/sub", "emptydir/sub")));
+	COMPARE_AFTER(EXPECT_OK(renameat2(AT_FDCWD, "dir", AT_FDCWD, "emptydir", RENAME_EXCHANGE)));
+	COMPARE_AFTER(EXPECT_OK(unlink("dir/sub/second")));
+	COMPARE_AFTER(EXPECT_OK(rmdir("dir/sub")));
 }
 
 GUEST_TEST(agree, as_a_member_of_groups, .sandbox_only = true, .needs_root = true)

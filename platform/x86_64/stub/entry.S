@@ -3,9 +3,6 @@
 
 #define RED_ZONE 128
 
-/* More than fast_answer() needs, with the red zone and the registers saved here. */
-#define STACK_NEEDED 1280
-
 	.section .fixed, "ax"
 	/* Not "self", which has no program once the first thread has exited. */
 	.asciz "/proc/thread-self/exe"
@@ -21,7 +18,7 @@
 	pushfq
 	call may_answer
 	jz 2f
-	lea -STACK_NEEDED(%rsp), %rcx
+	lea -STUB_STACK_NEEDED(%rsp), %rcx
 	cmp (%r14), %rcx
 	jb 2f
 	jmp 1f
