@@ -31,6 +31,16 @@ Test(keep, is_not_widened_by_a_symlink_that_an_earlier_run_left)
 		      "1\n1\n1\n");
 }
 
+Test(keep, is_not_led_elsewhere_by_a_symlink_made_through_a_share)
+{
+	assert_output(
+		run("for how in '-w s/sub --keep out' \"-w ../home --keep $PWD/s/sub/out\"; do"
+		    "  rm -rf s; mkdir -p s/sub victim ../home; runsbx -q --share s $how -- sh -c"
+		    "  'cd $0; rmdir s/sub; ln -s ../victim s/sub; echo x >victim/out' $PWD;"
+		    "  ls -A victim; done"),
+		"");
+}
+
 Test(keep, works_after_a_timeout)
 {
 	/* On a busy host the time may run out before the file is made. */

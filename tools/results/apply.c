@@ -311,9 +311,12 @@ static int put_aside(const struct result_set *set, const char *parent, struct bu
 int apply_aside(const struct result_set *set, struct buf *folder)
 {
 	const char *const parents[] = { set->request->folder, _PATH_VARTMP, _PATH_TMP };
+	struct stat st;
 	int err = -ENOENT;
 
-	for (size_t i = 0; i < ARRAY_SIZE(parents) && err < 0; i++)
+	/* Through a share, the command may have left a symlink in place of its folder. */
+	(void)set_stat_host(set, parents[0], &st);
+	for (size_t i = S_ISDIR(st.st_mode) ? 0 : 1; i < ARRAY_SIZE(parents) && err < 0; i++)
 		err = put_aside(set, parents[i], folder);
 	return err;
 }

@@ -11,40 +11,32 @@
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/paths.h"
 #include "tools/runsbx/results.h"
-
-/* One --keep. Both paths are absolute, and on the host's own root they are the same. */
-struct kept {
-	char *inside, *outside;
-};
-
-static void kept_free(struct kept *kept)
-{
-	free(kept->inside);
-	free(kept->outside);
-}
-#define autokept __attribute__((cleanup(kept_free)))
+#include "tools/runsbx/run.h"
 
 static bool on_host(const struct run *run)
 {
 	return run->plan.config.rootfs.kind == ROOTFS_HOST;
 }
 
-static int locate(const struct run *run, const char *typed, struct kept *kept, struct buf *why)
+static int locate(struct run *run, const char *typed, struct buf *why)
 {
+	struct keep_places *places = &run->keep;
 	const bool relative = typed[0] != '/' && !streq(typed, "~") && !skip_prefix(typed, "~/");
 	autofree char *given = NULL;
-	autofree char *here = on_host(run) ? path_resolve(run->plan.workdir) : getcwd(NULL, 0);
+	autofree char *here = on_host(run) ? xstrdup(places->folder) : getcwd(NULL, 0);
 	int err = path_make_absolute(typed, "--keep", &given, why);
 
 	if (err < 0)
 		return err;
 
 	autofree char *path = relative && here ? path_join(here, typed) : xstrdup(given);
-	kept->outside = results_scope_of(path, here ? here : "/");
+	char *outside = results_scope_of(path, here ? here : "/");
+	strlist_add(&places->outside, outside);
 	if (on_host(run))
-		kept->inside = xstrdup(kept->outside);
+		strlist_add(&places->inside, xstrdup(outside));
 	else
-		kept->inside = relative ? path_join(run->plan.workdir, typed) : take_ptr(&given);
+		strlist_add(&places->inside,
+			    relative ? path_join(run->plan.workdir, typed) : take_ptr(&given));
 	return 0;
 }
 
@@ -113,16 +105,16 @@ int keep_prepare(struct run *run, struct buf *why)
 	const struct options *options = run->options;
 	int err = options->review ? check_review(run, why) : 0;
 
-	if (err == 0 && (options->review || options->kept.count > 0))
+	if (err == 0 && (options->review || options->kept.count > 0)) {
+		run->keep.folder = path_resolve(run->plan.workdir);
 		err = helper_check(RESULTS_HELPER, why);
+	}
 	for (size_t i = 0; i < options->kept.count && err == 0; i++) {
-		autokept struct kept kept = { 0 };
-
-		err = locate(run, options->kept.items[i], &kept, why);
+		err = locate(run, options->kept.items[i], why);
 		if (err == 0)
-			err = check_direct(options->kept.items[i], kept.outside, why);
+			err = check_direct(options->kept.items[i], run->keep.outside.items[i], why);
 		if (err == 0)
-			err = check_writable("--keep", kept.outside, why);
+			err = check_writable("--keep", run->keep.outside.items[i], why);
 	}
 	run->plan.config.outlives_command |=
 		options->review || options->kept.count > 0 || tells_of_loss(run);
@@ -149,10 +141,8 @@ static int open_export(const struct run *run, enum export_kind kind, const char 
 
 static int hand_over(const struct run *run, struct results_request *request, struct buf *why)
 {
-	autofree char *folder = path_resolve(run->plan.workdir);
-
 	request->source = open_export(run, EXPORT_CHANGES, NULL, why);
-	request->folder = folder;
+	request->folder = run->keep.folder;
 	/* A guest can name more than it holds, through hard links and long paths. */
 	request->room =
 		MAX(run->plan.config.limits.disk_bytes, plan_disk_limit(&(struct limits){ 0 }));
@@ -175,14 +165,8 @@ static int keep_changes(const struct run *run, struct buf *why)
 	const struct strlist *typed = &run->options->kept;
 	struct stat st;
 
-	for (size_t i = 0; i < typed->count; i++) {
-		autokept struct kept kept = { 0 };
-		int err = locate(run, typed->items[i], &kept, why);
-
-		if (err < 0)
-			return err;
-		strlist_add(&request.scopes, take_ptr(&kept.outside));
-	}
+	for (size_t i = 0; i < typed->count; i++)
+		strlist_add(&request.scopes, xstrdup(run->keep.outside.items[i]));
 
 	int err = hand_over(run, &request, why);
 	for (size_t i = 0; i < typed->count && err == 0; i++) {
@@ -203,25 +187,23 @@ static int is_in_sandbox(const struct run *run, const char *path, struct buf *wh
 }
 
 /* The host has none of an image's files, so the unchanged ones go too. */
-static int keep_copy(const struct run *run, const char *typed, struct buf *why)
+static int keep_copy(const struct run *run, size_t index, struct buf *why)
 {
-	autokept struct kept kept = { 0 };
+	const char *typed = run->options->kept.items[index];
+	const char *inside = run->keep.inside.items[index], *place = run->keep.outside.items[index];
 	struct stat st;
-	int found = locate(run, typed, &kept, why);
+	/* Again, since a share or an earlier --keep may have put a symlink on the way. */
+	int found = check_direct(typed, place, why);
 
-	/* Again, since an earlier --keep may have put a symlink on the way. */
 	if (found == 0)
-		found = check_direct(typed, kept.outside, why);
-	if (found == 0)
-		found = is_in_sandbox(run, kept.inside, why);
+		found = is_in_sandbox(run, inside, why);
 	if (found == 0)
 		tell_of_nothing(run, typed);
 	if (found <= 0)
 		return found;
 
-	const char *place = kept.outside;
 	const bool merges = stat(place, &st) == 0 && S_ISDIR(st.st_mode);
-	autofree char *from = path_join(kept.inside, merges ? "." : "");
+	autofree char *from = path_join(inside, merges ? "." : "");
 	autoclose int connection = connect_sentry(run, why);
 	path_make_parents(place, ACCESSPERMS);
 	return connection < 0 ? connection
@@ -235,7 +217,7 @@ static int keep_copies(const struct run *run, struct buf *why)
 
 	for (size_t i = 0; i < run->options->kept.count; i++) {
 		autobuf struct buf cause = { 0 };
-		int err = keep_copy(run, run->options->kept.items[i], &cause);
+		int err = keep_copy(run, i, &cause);
 
 		if (err < 0 && first == 0)
 			first = explain(why, err, "%s", cause.data);
@@ -247,7 +229,7 @@ static int review(const struct run *run, struct buf *why)
 {
 	autorequest struct results_request request = RESULTS_REQUEST(RESULTS_REVIEW);
 
-	strlist_add(&request.scopes, path_resolve(run->plan.workdir));
+	strlist_add(&request.scopes, xstrdup(run->keep.folder));
 	return hand_over(run, &request, why);
 }
 
@@ -319,4 +301,11 @@ int keep_results(struct run *run, struct buf *why)
 	if (tells_of_loss(run) && outcome->command.overlay_bytes && !outcome_limit(outcome))
 		tell_of_loss(run);
 	return err;
+}
+
+void keep_places_free(struct keep_places *places)
+{
+	free(take_ptr(&places->folder));
+	strlist_free(&places->inside);
+	strlist_free(&places->outside);
 }

@@ -12,6 +12,7 @@ void run_free(struct run *run)
 {
 	plan_free(&run->plan);
 	snapshot_free(&run->snapshot);
+	keep_places_free(&run->keep);
 	secrets_free(&run->secrets);
 	audit_free(&run->audit);
 	close_fd(&run->report_fd);

@@ -6,6 +6,7 @@
 #include "tools/runsbx/child.h"
 #include "tools/runsbx/detach.h"
 #include "tools/runsbx/egress.h"
+#include "tools/runsbx/keep.h"
 #include "tools/runsbx/outcome.h"
 #include "tools/runsbx/plan.h"
 #include "tools/runsbx/secrets.h"
@@ -26,6 +27,7 @@ struct run {
 	struct plan plan;
 	struct secrets secrets;
 	struct snapshot snapshot;
+	struct keep_places keep;
 	struct cgroup cgroup;
 	struct streams streams;
 	struct signals signals;
