@@ -171,6 +171,14 @@ Test(apply, never_removes_or_shows_what_was_hidden)
 		      "runsbx: src/old/deep/.env is on the host\nD src\nsecret\na\nb\n");
 }
 
+Test(apply, never_removes_a_file_whose_move_could_not_be_saved)
+{
+	assert_output(run("chmod 0 src/c; refused changes 'mv src lib' >/dev/null;"
+			  " refused runsbx apply ../c.tar | short | cut -d, -f1; ls src;"
+			  " runsbx apply -q --force ../c.tar; ls"),
+		      "runsbx: src/c cannot be read\nc\nold\na\nb\nlib\n");
+}
+
 Test(apply, follows_a_live_sandbox_step_by_step)
 {
 	assert_output(run("runsbx run s --idle-timeout 2m --detach;"

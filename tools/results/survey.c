@@ -15,6 +15,7 @@ const char *conflict_text(enum conflict conflict)
 		[CONFLICT_REMOVED] = "is no longer on the host",
 		[CONFLICT_UNSEEN] = "is on the host, where the sandbox did not see it",
 		[CONFLICT_HIDDEN] = "may hold files that were hidden from the sandbox",
+		[CONFLICT_UNREADABLE] = "cannot be read, so the sandbox has no copy of it",
 		[CONFLICT_UNRECORDED] =
 			"is on the host, and the archive does not say what it replaced",
 	};
@@ -114,6 +115,16 @@ static enum conflict find_conflict(const struct result *result)
 								  : CONFLICT_NONE;
 }
 
+/* A file that was moved without being readable comes as a deletion alone. */
+static bool is_unreadable(const struct result_set *set, const struct result *result)
+{
+	if (!S_ISREG(result->host.st_mode) || !result->host.st_size)
+		return false;
+
+	autoclose int fd = set_open_host(set, result);
+	return fd == -EACCES;
+}
+
 /* Opening a file for writing, or making a file in a folder, changes nothing by itself. */
 static bool is_unchanged(const struct result *result)
 {
@@ -195,7 +206,8 @@ static int survey(struct result_set *set, struct result *result, struct buf *why
 		result->settled = false;
 	}
 	if (result->kind && !result->settled && parent) {
-		result->conflict = conflict;
+		result->conflict =
+			!conflict && is_unreadable(set, result) ? CONFLICT_UNREADABLE : conflict;
 		result->chosen = true;
 	}
 	return clears && (!conflict || set->request->force) ? add_deletions(set, result, why) : 0;
