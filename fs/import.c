@@ -304,6 +304,15 @@ static int set_contents(struct import *import, struct node *node, struct record 
 	return err < 0 ? err : set_mtime(import, node, record->change.mtime);
 }
 
+static bool is_host_file(struct node *node, const struct stat *st)
+{
+	autoclose int fd = node->ops->watch_host(node);
+	struct stat own;
+
+	return fd >= 0 && fstat(fd, &own) == 0 && own.st_dev == st->st_dev &&
+	       own.st_ino == st->st_ino;
+}
+
 static int put(struct import *import, struct place *place, struct record *record)
 {
 	const struct change *change = &record->change;
@@ -316,10 +325,10 @@ static int put(struct import *import, struct place *place, struct record *record
 		return -EISDIR;
 	if (record->fd >= 0 && (fstat(record->fd, &st) < 0 || !S_ISREG(st.st_mode)))
 		return -EBADF;
-	/* A file that is mounted by itself cannot be replaced, only rewritten. */
+	/* A file that is mounted by itself cannot be replaced, only rewritten: not from itself. */
 	if (old && old->mount != place->dir->mount && S_ISREG(old->attr.mode) &&
 	    S_ISREG(change->mode) && old->ops->watch_host)
-		return start_filling(import, old, record);
+		return is_host_file(old, &st) ? 0 : start_filling(import, old, record);
 
 	const bool is_free = is_layer(import) && record->contents == CONTENTS_SHARED && st.st_nlink;
 	const uint64_t bytes = is_free ? 0 : (uint64_t)MIN(st.st_blocks * S_BLKSIZE, st.st_size);

@@ -39,6 +39,13 @@ Test(cp, names_as_docker_does_going_out)
 		      NAMED_AS_DOCKER_DOES);
 }
 
+Test(cp, leaves_a_shared_file_whole_when_it_is_its_own_source)
+{
+	assert_output(run("echo data >f; up a --share f; runsbx cp f a:$PWD/f; cat f;"
+			  "runsbx cp a:$PWD/f a:$PWD/f; cat f"),
+		      "data\ndata\n");
+}
+
 Test(cp, keeps_modes_times_links_and_holes_by_every_route)
 {
 	assert_output(
