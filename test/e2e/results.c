@@ -196,6 +196,18 @@ Test(apply, follows_a_live_sandbox_step_by_step)
 		      "D lib/old/deep/e\n\n2\n2\nsrc/c\n3\n1\n");
 }
 
+Test(apply, neither_counts_nor_reads_holes)
+{
+	assert_output(
+		run("big='truncate -s 1T big; echo x >>big; ln big twin';"
+		    "runsbx --keep . -- sh -c \"$big\"; stat -c %s twin; rm big twin;"
+		    "runsbx run s --idle-timeout 2m --detach; trap 'runsbx delete s --force' EXIT;"
+		    "runsbx exec s -- sh -c \"$big\"; runsbx apply -q s; runsbx diff s;"
+		    "runsbx exec s -- sh -c 'echo y | dd of=big bs=1G seek=500 conv=notrunc"
+		    " status=none'; runsbx diff s | short; rm big twin"),
+		"1099511627778\nM big\nM twin\n");
+}
+
 Test(apply, gives_the_host_no_privilege_and_no_device)
 {
 	assert_output(run("changes 'cp a su; chmod 6755 su; mkdir -m 2755 d;"

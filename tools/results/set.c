@@ -115,13 +115,17 @@ static bool needs_contents(const struct result_set *set, const struct change_sou
 
 static bool borrow(struct result_set *set, int fd, struct contents *contents)
 {
+	struct stat st;
+
 	if (fd < 0 || contents->size < BORROW_FROM_BYTES ||
-	    set->borrowed_fds.length == MAX_BORROWED * sizeof(int))
+	    set->borrowed_fds.length == MAX_BORROWED * sizeof(int) || fstat(fd, &st) < 0)
 		return false;
 	contents->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-	if (contents->fd >= 0)
-		buf_append(&set->borrowed_fds, &contents->fd, sizeof(int));
-	return contents->fd >= 0;
+	if (contents->fd < 0)
+		return false;
+	contents->stored = MIN((uint64_t)st.st_blocks * S_BLKSIZE, contents->size);
+	buf_append(&set->borrowed_fds, &contents->fd, sizeof(int));
+	return true;
 }
 
 static int spool(struct result_set *set, struct change_source *source, struct contents *contents,
@@ -134,6 +138,7 @@ static int spool(struct result_set *set, struct change_source *source, struct co
 	contents->offset = set->spool_end;
 	set->spool_end += contents->size + (contents->size > SMALL_BYTES ? SMALL_BYTES : 0);
 	while ((err = source->read(source, &stretch, why)) > 0) {
+		contents->stored += stretch.length;
 		set->used += stretch.length;
 		stretch.offset += contents->offset;
 		err = check_room(set, why);
@@ -199,7 +204,8 @@ static int put_link(struct result_set *set, struct result *result, const char *t
 	result->contents = first->contents;
 	set_target(set, result, first->target);
 	if (first->contents.fd >= 0 && set_has_in_scope(set, result->path))
-		set->used += first->contents.size;
+		set->used += first->contents.size <= SMALL_BYTES ? first->contents.size
+								 : first->contents.stored;
 	return 0;
 }
 
@@ -357,6 +363,36 @@ static uint64_t find_data(const struct contents *contents, uint64_t *start, uint
 {
 	return contents->size <= SMALL_BYTES ? end - *start
 					     : change_find_data(contents->fd, start, end);
+}
+
+/* Where data may next start, from `offset` on. */
+static uint64_t skip_hole(const struct contents *contents, uint64_t offset)
+{
+	const off_t data = lseek(contents->fd, (off_t)(contents->offset + offset), SEEK_DATA);
+
+	if (data < 0)
+		return errno == ENXIO ? contents->size : offset;
+	return (uint64_t)data - contents->offset;
+}
+
+bool contents_equal(const struct contents *a, const struct contents *b)
+{
+	static char ours[COPY_BYTES], theirs[COPY_BYTES];
+
+	for (uint64_t at = 0; at < a->size;) {
+		const size_t length = MIN(a->size - at, COPY_BYTES);
+
+		if (contents_read(a, at, ours, length) < 0 ||
+		    contents_read(b, at, theirs, length) < 0 || memcmp(ours, theirs, length) != 0)
+			return false;
+		at += length;
+		if (at < a->size) {
+			const uint64_t in_a = skip_hole(a, at), in_b = skip_hole(b, at);
+
+			at = MIN(in_a, in_b);
+		}
+	}
+	return true;
 }
 
 int contents_write(const struct contents *contents, int fd)

@@ -30,6 +30,7 @@ enum conflict {
 struct contents {
 	int fd; /* not its own; -1 if they were not needed */
 	uint64_t offset, size;
+	uint64_t stored; /* the size without the holes */
 };
 
 /* One path. Each has a result for its parent, up to the root. */
@@ -105,6 +106,9 @@ bool same_status(const struct stat *a, const struct stat *b);
 
 /* Reads `size` bytes from `offset` within the contents. A file that has shrunk ends in zeros. */
 int contents_read(const struct contents *contents, uint64_t offset, void *out, size_t size);
+
+/* For two of one size. False too if either cannot be read. Holes that both have are not read. */
+bool contents_equal(const struct contents *a, const struct contents *b);
 
 /* Writes them to the empty file `fd`, holes and all. */
 int contents_write(const struct contents *contents, int fd);

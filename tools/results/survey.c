@@ -6,8 +6,6 @@
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/paths.h"
 
-#define COMPARE_BYTES (128u << 10)
-
 const char *conflict_text(enum conflict conflict)
 {
 	static const char *const texts[] = {
@@ -25,23 +23,13 @@ const char *conflict_text(enum conflict conflict)
 
 static bool has_same_bytes(const struct result_set *set, const struct result *result)
 {
-	static char ours[COMPARE_BYTES], theirs[COMPARE_BYTES];
 	const uint64_t size = result->contents.size;
 
 	if (size != (uint64_t)result->host.st_size || !size || result->contents.fd < 0)
 		return !size && !result->host.st_size;
 
 	autoclose int fd = set_open_host(set, result);
-	const struct contents host = { .fd = fd, .size = size };
-	for (uint64_t at = 0; at < size; at += COMPARE_BYTES) {
-		const size_t length = MIN(size - at, COMPARE_BYTES);
-
-		if (contents_read(&result->contents, at, ours, length) < 0 ||
-		    contents_read(&host, at, theirs, length) < 0 ||
-		    memcmp(ours, theirs, length) != 0)
-			return false;
-	}
-	return true;
+	return contents_equal(&result->contents, &(struct contents){ .fd = fd, .size = size });
 }
 
 static bool has_same_target(const struct result_set *set, const struct result *result)
