@@ -128,6 +128,15 @@ Test(apply, makes_the_host_as_the_sandbox_under_this_folder_only)
 		      "a\n");
 }
 
+Test(apply, is_harmless_twice_where_a_folder_was_made_anew)
+{
+	assert_output(run("mkdir ../other; echo older >../other/precious;"
+			  "changes 'rm -r src; mkdir -p src/old; echo n >src/old/n';"
+			  "runsbx apply -q ../c.tar; runsbx apply ../c.tar; rm -r src;"
+			  "mv ../other src; refused runsbx apply ../c.tar | short | cut -d, -f1"),
+		      "runsbx: src/precious has changed on the host\n");
+}
+
 Test(apply, takes_only_what_is_named)
 {
 	assert_output(run("changes '" MIXED_EDITS "echo yes >../outside';"

@@ -54,6 +54,7 @@ struct result {
 	const struct result *cover;
 	enum result_kind kind;
 	enum conflict conflict;
+	bool stale;     /* a folder to be emptied, in which the host may have anything by now */
 	bool identical; /* the host has it so already */
 	bool settled;   /* there is nothing to apply */
 	bool chosen;    /* to be applied */

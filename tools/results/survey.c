@@ -99,8 +99,9 @@ static enum conflict find_conflict(const struct result *result)
 		return base->kind == BASE_ABSENT ? CONFLICT_UNSEEN : CONFLICT_UNRECORDED;
 	if (base->veiled)
 		return CONFLICT_UNSEEN;
-	return time_compare(result->host.st_ctim, base->seen) > 0 ? CONFLICT_CHANGED
-								  : CONFLICT_NONE;
+	return result->parent->stale || time_compare(result->host.st_ctim, base->seen) > 0
+		       ? CONFLICT_CHANGED
+		       : CONFLICT_NONE;
 }
 
 /* A file that was moved without being readable comes as a deletion alone. */
@@ -169,6 +170,12 @@ static int add_deletions(struct result_set *set, struct result *folder, struct b
 	return 0;
 }
 
+/* Whether a changed folder stays as it is, so that each name in it can answer for itself. */
+static bool can_be_stale(const struct result *result)
+{
+	return S_ISDIR(result->mode) && result->identical && !result->base.veiled;
+}
+
 static int survey(struct result_set *set, struct result *result, struct buf *why)
 {
 	const struct result *parent = result->parent;
@@ -184,8 +191,11 @@ static int survey(struct result_set *set, struct result *result, struct buf *why
 	result->identical = is_identical(set, result);
 	result->settled = result->identical || (is_left_alone(result) && !is_as_seen(result));
 
-	const enum conflict conflict = find_conflict(result);
+	enum conflict conflict = find_conflict(result);
 	const bool clears = clears_folder(result) && set->request->action != RESULTS_KEEP;
+	result->stale = clears && conflict == CONFLICT_CHANGED && can_be_stale(result);
+	if (result->stale)
+		conflict = CONFLICT_NONE;
 	if (in_scope)
 		result->kind = find_kind(result);
 	/* Its contents cannot be listed, so the folder must stand for them. */
