@@ -46,6 +46,16 @@ Test(cp, leaves_a_shared_file_whole_when_it_is_its_own_source)
 		      "data\ndata\n");
 }
 
+/* SIGXFSZ stands for any signal that comes in the middle of a file. */
+Test(cp, leaves_no_part_of_a_file_when_it_is_killed)
+{
+	assert_output(run("up a; inside a 'head -c 1M /dev/zero >/tmp/f'; echo old >f;"
+			  "status sh -c 'ulimit -c 0; ulimit -f 8; exec runsbx cp a:/tmp/f .' "
+			  "2>/dev/null;"
+			  "ls -A; cat f"),
+		      "153\nf\nold\n");
+}
+
 Test(cp, keeps_modes_times_links_and_holes_by_every_route)
 {
 	assert_output(

@@ -57,16 +57,6 @@ int dest_parent(int root, const char *path, bool create, const char **name)
 	return take_fd(&dir);
 }
 
-/* Fills the new file `fd`, and closes it: some file systems report a full disk only then. */
-static int fill_file(int fd, const struct dest_entry *entry)
-{
-	int err = entry->fill(fd, entry->context);
-
-	if (err == 0)
-		err = check(fchmod(fd, dest_permissions(entry->mode)));
-	return close(fd) < 0 && err == 0 ? last_error() : err;
-}
-
 int dest_name_temporary(char temporary[DEST_TEMPORARY_SIZE])
 {
 	uint64_t random;
@@ -77,26 +67,71 @@ int dest_name_temporary(char temporary[DEST_TEMPORARY_SIZE])
 	return 0;
 }
 
+int dest_create(int dir, mode_t mode, char temporary[DEST_TEMPORARY_SIZE])
+{
+	int fd = check(openat(dir, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, mode));
+
+	temporary[0] = '\0';
+	if (fd != -EOPNOTSUPP && fd != -EISDIR)
+		return fd;
+	fd = dest_name_temporary(temporary);
+	if (fd == 0)
+		fd = check(openat(dir, temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode));
+	if (fd < 0)
+		temporary[0] = '\0';
+	return fd;
+}
+
+int dest_finish(int dir, int fd, char temporary[DEST_TEMPORARY_SIZE])
+{
+	int err = 0;
+
+	if (!temporary[0]) {
+		autofree char *self = xasprintf("/proc/self/fd/%d", fd);
+
+		err = dest_name_temporary(temporary);
+		if (err == 0)
+			err = check(linkat(AT_FDCWD, self, dir, temporary, AT_SYMLINK_FOLLOW));
+		if (err < 0)
+			temporary[0] = '\0';
+	}
+	/* Some file systems report a full disk only now. */
+	return close(fd) < 0 && err == 0 ? last_error() : err;
+}
+
+static int stage_file(int dir, const struct dest_entry *entry, char temporary[DEST_TEMPORARY_SIZE])
+{
+	autoclose int fd = dest_create(dir, S_IRUSR | S_IWUSR, temporary);
+	int err = fd < 0 ? fd : entry->fill(fd, entry->context);
+
+	if (err == 0)
+		err = check(fchmod(fd, dest_permissions(entry->mode)));
+	return err < 0 ? err : dest_finish(dir, take_fd(&fd), temporary);
+}
+
+static int stage_link(int dir, const char *target, char temporary[DEST_TEMPORARY_SIZE])
+{
+	int err = dest_name_temporary(temporary);
+
+	if (err == 0)
+		err = check(symlinkat(target, dir, temporary));
+	if (err < 0)
+		temporary[0] = '\0';
+	return err;
+}
+
 int dest_stage(int dir, const struct dest_entry *entry, char temporary[DEST_TEMPORARY_SIZE])
 {
 	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, entry->mtime };
 
 	if (!S_ISREG(entry->mode) && !S_ISLNK(entry->mode))
 		return -EPERM;
-	if (dest_name_temporary(temporary) < 0)
-		return last_error();
 
-	int made = check(S_ISLNK(entry->mode)
-				 ? symlinkat(entry->target, dir, temporary)
-				 : openat(dir, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-					  S_IRUSR | S_IWUSR));
-	if (made < 0)
-		return made;
-
-	int err = S_ISREG(entry->mode) ? fill_file(made, entry) : 0;
+	int err = S_ISREG(entry->mode) ? stage_file(dir, entry, temporary)
+				       : stage_link(dir, entry->target, temporary);
 	if (err == 0)
 		err = check(utimensat(dir, temporary, times, AT_SYMLINK_NOFOLLOW));
-	if (err < 0)
+	if (err < 0 && temporary[0])
 		unlinkat(dir, temporary, 0);
 	return err;
 }

@@ -38,6 +38,15 @@ int dest_parent(int root, const char *path, bool create, const char **name);
 int dest_name_temporary(char temporary[DEST_TEMPORARY_SIZE]);
 
 /*
+ * Returns a new file in `dir`, open for writing. Where the file system allows, it has no name and
+ * `temporary` is empty, so that a kill leaves nothing behind. The caller unlinks any name there.
+ */
+int dest_create(int dir, mode_t mode, char temporary[DEST_TEMPORARY_SIZE]);
+
+/* Gives such a file a name in `temporary`, if it has none, and closes it whatever the result. */
+int dest_finish(int dir, int fd, char temporary[DEST_TEMPORARY_SIZE]);
+
+/*
  * Makes a regular file or a symlink in `dir`, under a new name that it leaves in `temporary`, for
  * the caller to rename or unlink. -EPERM for any other type.
  */

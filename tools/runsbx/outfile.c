@@ -22,20 +22,9 @@ static void discard(struct outfile *file)
 	close_fd(&file->fd);
 }
 
-/* A file with no name leaves nothing behind if runsbx is killed. */
 static int create(struct outfile *file)
 {
-	file->fd = check(openat(file->folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, DEFFILEMODE));
-	if (file->fd != -EOPNOTSUPP && file->fd != -EISDIR)
-		return MIN(file->fd, 0);
-
-	int err = dest_name_temporary(file->temporary);
-	if (err < 0)
-		return err;
-	file->fd = check(openat(file->folder, file->temporary,
-				O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, DEFFILEMODE));
-	if (file->fd < 0)
-		file->temporary[0] = '\0';
+	file->fd = dest_create(file->folder, DEFFILEMODE, file->temporary);
 	return MIN(file->fd, 0);
 }
 
@@ -118,30 +107,14 @@ int outfile_begin(struct outfile *file, struct buf *why)
 	return 0;
 }
 
-static int give_name(struct outfile *file)
-{
-	autofree char *self = xasprintf("/proc/self/fd/%d", file->fd);
-	int err = dest_name_temporary(file->temporary);
-
-	if (err == 0)
-		err = check(
-			linkat(AT_FDCWD, self, file->folder, file->temporary, AT_SYMLINK_FOLLOW));
-	if (err < 0)
-		file->temporary[0] = '\0';
-	return err;
-}
-
 int outfile_commit(struct outfile *file, struct buf *why)
 {
 	if (!file->name)
 		return 0;
 
 	int err = fsync(file->fd) < 0 && errno != EINVAL ? last_error() : 0;
-	if (err == 0 && !file->temporary[0])
-		err = give_name(file);
-	/* Some file systems store a file only at its close. */
 	if (err == 0)
-		err = check(close(take_fd(&file->fd)));
+		err = dest_finish(file->folder, take_fd(&file->fd), file->temporary);
 	if (err == 0)
 		err = check(renameat(file->folder, file->temporary, file->folder, file->name));
 	if (err < 0)
