@@ -56,6 +56,14 @@ Test(cp, leaves_no_part_of_a_file_when_it_is_killed)
 		      "153\nf\nold\n");
 }
 
+Test(cp, gives_new_folders_their_modes_going_out)
+{
+	assert_output(run("up a; inside a 'mkdir -p t/ro/in t/all t/old; chmod 555 t/ro;"
+			  " chmod 3777 t/all'; mkdir t; mkdir -m 700 t/old; runsbx cp a:$PWD/t .;"
+			  "stat -c %a t/ro t/all t/old; ls t/ro; chmod u+w t/ro"),
+		      "555\n1777\n700\nin\n");
+}
+
 Test(cp, keeps_modes_times_links_and_holes_by_every_route)
 {
 	assert_output(

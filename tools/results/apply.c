@@ -217,20 +217,6 @@ static int place(const struct result_set *set, struct result *result, struct sta
 	return err;
 }
 
-/* A setgid bit that the folder has on the host is the user's own. */
-static int set_folder_mode(const struct result_set *set, const struct result *result)
-{
-	autoclose int dir = set_open_folder(set, result);
-	autofree char *path = xasprintf("/proc/self/fd/%d", dir);
-	struct stat st;
-
-	if (dir < 0)
-		return dir;
-	if (fstat(dir, &st) < 0)
-		return last_error();
-	return check(chmod(path, dest_permissions(result->mode) | (st.st_mode & S_ISGID)));
-}
-
 static int commit(const struct result_set *set, struct staged *staged, struct buf *why)
 {
 	struct result *result = NULL;
@@ -247,7 +233,9 @@ static int commit(const struct result_set *set, struct staged *staged, struct bu
 	/* Last, since a mode may lock a folder. */
 	for (size_t i = set->count; i-- > 0 && err == 0;) {
 		result = set->items[i];
-		err = result->chosen && S_ISDIR(result->mode) ? set_folder_mode(set, result) : 0;
+		err = result->chosen && S_ISDIR(result->mode)
+			      ? dest_set_folder_mode(set->root, result->path + 1, result->mode)
+			      : 0;
 	}
 	return err < 0 ? refuse(result, err, why) : 0;
 }

@@ -8,9 +8,10 @@
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/paths.h"
 
-struct folder_time {
+struct folder {
 	char *path;
 	struct timespec mtime;
+	mode_t mode; /* 0 for one that was there, and keeps its own */
 };
 
 struct copy {
@@ -20,17 +21,18 @@ struct copy {
 	int top;
 	char *top_path, *prefix;
 	uint64_t size; /* of the present file */
-	/* Of struct folder_time: set last, since each file that is put changes its folder's. */
-	struct buf folder_times;
+	/* Of struct folder: finished last, since files change their times and need their write
+	 * bits. */
+	struct buf folders;
 };
 
 static void copy_free(struct copy *copy)
 {
-	const struct folder_time *folders = (const void *)copy->folder_times.data;
+	const struct folder *folders = (const void *)copy->folders.data;
 
-	for (size_t i = 0; i < copy->folder_times.length / sizeof(*folders); i++)
+	for (size_t i = 0; i < copy->folders.length / sizeof(*folders); i++)
 		free(folders[i].path);
-	buf_free(&copy->folder_times);
+	buf_free(&copy->folders);
 	change_source_close(&copy->source);
 	close_fd(&copy->top);
 	free(copy->top_path);
@@ -117,6 +119,15 @@ static int put_link(const struct copy *copy, const char *path, const struct chan
 	return err;
 }
 
+static bool is_missing(const struct copy *copy, const char *path)
+{
+	const char *name;
+	autoclose int dir = dest_parent(copy->top, path, false, &name);
+	struct stat st;
+
+	return dir < 0 || fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) < 0;
+}
+
 static int put(struct copy *copy, const struct change *change)
 {
 	autofree char *path = path_from_top(copy, change->path);
@@ -133,6 +144,7 @@ static int put(struct copy *copy, const struct change *change)
 		return 0;
 	}
 
+	const mode_t new_mode = S_ISDIR(change->mode) && is_missing(copy, path) ? change->mode : 0;
 	copy->size = change->size;
 	int err = change->kind == CHANGE_LINK ? put_link(copy, path, change)
 					      : dest_put(copy->top, path, &entry);
@@ -140,24 +152,26 @@ static int put(struct copy *copy, const struct change *change)
 		explain(copy->why, err, "cannot write '%s': %s; %s", shown, strerror(-err),
 			err == -ENOSPC ? "make room there" : "choose another destination");
 	if (err == 0 && S_ISDIR(change->mode))
-		buf_append(&copy->folder_times,
-			   &(struct folder_time){ take_ptr(&path), change->mtime },
-			   sizeof(struct folder_time));
+		buf_append(&copy->folders,
+			   &(struct folder){ take_ptr(&path), change->mtime, new_mode },
+			   sizeof(struct folder));
 	return err;
 }
 
 /* Where the folder is another user's, it keeps the present time. */
-static void set_folder_times(const struct copy *copy)
+static void finish_folders(const struct copy *copy)
 {
-	const struct folder_time *folders = (const void *)copy->folder_times.data;
+	const struct folder *folders = (const void *)copy->folders.data;
 
-	for (size_t i = 0; i < copy->folder_times.length / sizeof(*folders); i++) {
+	for (size_t i = copy->folders.length / sizeof(*folders); i-- > 0;) {
 		const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, folders[i].mtime };
 		const char *name;
 		autoclose int dir = dest_parent(copy->top, folders[i].path, false, &name);
 
 		if (dir >= 0)
 			(void)utimensat(dir, name, times, AT_SYMLINK_NOFOLLOW);
+		if (folders[i].mode)
+			(void)dest_set_folder_mode(copy->top, folders[i].path, folders[i].mode);
 	}
 }
 
@@ -180,7 +194,7 @@ int copy_out(int connection, const char *guest_path, const char *host_path, bool
 		if (err < 0)
 			return err;
 	}
-	set_folder_times(&copy);
+	finish_folders(&copy);
 	if (err == 0 && copy.source->left_out)
 		return explain(why, -EIO, "the copy lacks what is named above; all else is in '%s'",
 			       host_path);

@@ -167,6 +167,21 @@ int dest_put(int root, const char *path, const struct dest_entry *entry)
 	return err;
 }
 
+int dest_set_folder_mode(int root, const char *path, mode_t mode)
+{
+	const char *name;
+	autoclose int parent = dest_parent(root, path, false, &name);
+	autoclose int dir = parent < 0 ? parent : enter(parent, name, false);
+	autofree char *self = xasprintf("/proc/self/fd/%d", dir);
+	struct stat st;
+
+	if (dir < 0)
+		return dir;
+	if (fstat(dir, &st) < 0)
+		return last_error();
+	return check(chmod(self, dest_permissions(mode) | (st.st_mode & S_ISGID)));
+}
+
 static int compare_names(const void *left, const void *right)
 {
 	return strcmp(*(char *const *)left, *(char *const *)right);

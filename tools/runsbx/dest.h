@@ -59,6 +59,9 @@ int dest_stage(int dir, const struct dest_entry *entry, char temporary[DEST_TEMP
  */
 int dest_put(int root, const char *path, const struct dest_entry *entry);
 
+/* A setgid bit that the folder has is the user's own, and stays. */
+int dest_set_folder_mode(int root, const char *path, mode_t mode);
+
 /* Adds the names in a folder, which may be open with O_PATH, and sorts the list. */
 int dest_list(int dir, struct strlist *names);
 
