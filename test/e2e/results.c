@@ -42,6 +42,15 @@ Test(diff, passes_over_what_was_only_touched_or_made_again)
 		      "M src/old/d\nD src/old/deep\nD src/old/deep/e\n");
 }
 
+Test(diff, refuses_a_bomb_in_a_whiteout_before_unpacking_it)
+{
+	assert_output(
+		run("mkdir .wh..wh.plnk; for name in .wh.x .wh..wh.plnk/x; do"
+		    "  truncate -s 1T $name; tar -c $name 2>/dev/null | refused runsbx diff - |"
+		    "  grep -c 'has contents'; rm $name; done"),
+		"1\n1\n");
+}
+
 Test(diff, flags_what_runs_code_later)
 {
 	assert_output(run("mkdir -p .git/hooks;"

@@ -12,6 +12,8 @@
 #define MAX_HEADER_BYTES (4u << 20)
 /* Padding after the end is read for the checksum that follows it. */
 #define MAX_TRAILING_BYTES (64u << 20)
+/* What whiteouts and the like hold is unpacked for nothing, and no other limit counts it. */
+#define MAX_IGNORED_BYTES (64u << 20)
 
 struct archive_source {
 	struct change_source source;
@@ -31,7 +33,7 @@ struct archive_source {
 	bool in_header;
 
 	struct buf path, target, xattrs;
-	uint64_t size, read_up_to;
+	uint64_t size, read_up_to, ignored_bytes;
 };
 
 static struct archive_source *archive_source_of(struct change_source *source)
@@ -268,7 +270,15 @@ static int read_member(struct archive_source *self, struct archive_entry *entry,
 			       self->name, LAYER_VERSION);
 	if (noted < 0)
 		return refuse_member(self, member, "has a malformed runsbx-layer comment", why);
-	if (!read_whiteout(self->path.data, change))
+
+	const uint64_t size = change->size;
+	const bool wanted = read_whiteout(self->path.data, change);
+	if (!wanted || size != change->size)
+		self->ignored_bytes += MIN(size, MAX_IGNORED_BYTES + 1);
+	if (self->ignored_bytes > MAX_IGNORED_BYTES)
+		return refuse_member(self, member, "is a whiteout by its name, but has contents",
+				     why);
+	if (!wanted)
 		return 0;
 	if (noted) {
 		note_unescape_path(self->path.data);
