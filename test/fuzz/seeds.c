@@ -1,4 +1,5 @@
 /* seeds: writes a few valid inputs for each target, as TARGET/seed-N in the working folder. */
+#include "fs/image_format.h"
 #include "fs/transfer.h"
 #include "sentry/control.h"
 
@@ -116,6 +117,29 @@ static void save_transfer(void)
 	transfer_free(&transfer);
 }
 
+static void save_image(void)
+{
+	const struct change_xattr xattr = { "user.a", "b", 1 };
+	autobuf struct buf strings = { 0 };
+	autobuf struct buf seed = { 0 };
+
+	buf_append(&strings, "\0a", 3);
+	change_add_xattr(&strings, &xattr);
+
+	const struct image_record records[] = {
+		{ .mode = S_IFDIR | 0755 },
+		{ .name = 1,
+		  .mode = S_IFCHR,
+		  .xattrs = 3,
+		  .xattrs_size = (uint32_t)strings.length - 3 },
+	};
+	const struct image_header header = { IMAGE_MAGIC, ARRAY_SIZE(records) };
+	buf_append(&seed, &header, sizeof(header));
+	buf_append(&seed, records, sizeof(records));
+	buf_append(&seed, strings.data, strings.length + 1);
+	save("image", seed.data, seed.length);
+}
+
 static void save_conversations(void)
 {
 #define ASKED "@GET / HTTP/1.1\r\nHost: a.test\r\n"
@@ -145,6 +169,7 @@ int main(void)
 	save_payloads();
 	save_frames();
 	save_transfer();
+	save_image();
 	save_conversations();
 	return 0;
 }
