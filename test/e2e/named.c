@@ -337,6 +337,15 @@ Test(named, what_a_crash_left_is_cleared)
 		"new\nrunsbx: sandbox 'b' not found\n");
 }
 
+Test(named, a_share_above_the_state_folder_cannot_take_a_socket_away)
+{
+	assert_output(
+		NAMED("export RUNSBX_STATE_DIR=$PWD/above/state; up a;"
+		      "runsbx --share . -- sh -c 'mv above moved; rm -rf above; :' 2>/dev/null;"
+		      "field a state"),
+		"running\n");
+}
+
 Test(named, a_lost_sentry_or_zygote_is_told)
 {
 	assert_output(NAMED("up a; set -- $(family a); kill -KILL $3; soon test ! -e /proc/$3;"
