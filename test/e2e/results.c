@@ -51,6 +51,27 @@ Test(diff, refuses_a_bomb_in_a_whiteout_before_unpacking_it)
 		"1\n1\n");
 }
 
+Test(diff, and_images_count_the_pages_and_folders_that_an_archive_implies)
+{
+	assert_output(
+		run("python3 -c 'import io, tarfile\n"
+		    "head = \"1000\\n\" + \"\".join(f\"{i * 4096}\\n1\\n\" for i in range(1000))\n"
+		    "data = head.encode() + bytes(-len(head) % 512) + b\"x\" * 1000\n"
+		    "member = tarfile.TarInfo(\"f\"); member.size = len(data)\n"
+		    "member.pax_headers = {\"GNU.sparse.major\": \"1\", \"GNU.sparse.minor\": "
+		    "\"0\","
+		    " \"GNU.sparse.realsize\": \"4096000\"}\n"
+		    "with tarfile.open(\"pages\", \"w\") as tar: tar.addfile(member, "
+		    "io.BytesIO(data))\n"
+		    "with tarfile.open(\"deep\", \"w\") as tar: tar.addfile(tarfile.TarInfo(\"d/\" "
+		    "* 200 + \"f\"))';"
+		    "for how in 'diff --patch pages' 'do --rootfs pages true' 'do --rootfs deep "
+		    "true'; do"
+		    "  set -- $how; verb=$1; shift; refused runsbx $verb --disk 100K \"$@\" | grep "
+		    "-c -e --disk; done"),
+		"1\n1\n1\n");
+}
+
 Test(diff, flags_what_runs_code_later)
 {
 	assert_output(run("mkdir -p .git/hooks;"

@@ -65,7 +65,7 @@ static int fill(struct job *job, struct change_source *source, int fd, uint64_t 
 	int err;
 
 	while ((err = source->read(source, &stretch, why)) > 0) {
-		err = charge(job, stretch.length, why);
+		err = charge(job, stretch.cost, why);
 		if (err == 0)
 			err = stretch_write(fd, &stretch);
 		if (err < 0)
@@ -107,6 +107,7 @@ static int put(struct job *job, struct change_source *source, const struct chang
 static int add_change(struct job *job, struct change_source *source, const struct change *change,
 		      struct buf *why)
 {
+	const size_t implied = image_tree_implied_count(job->tree);
 	int err = charge(job, MEMBER_BYTES + strlen(change->path), why);
 
 	if (err < 0)
@@ -117,6 +118,9 @@ static int add_change(struct job *job, struct change_source *source, const struc
 		err = image_tree_link(job->tree, change->path, change->target);
 	else
 		err = image_tree_white_out(job->tree, change->path, change->kind == CHANGE_OPAQUE);
+	if (err >= 0)
+		err = charge(job, (image_tree_implied_count(job->tree) - implied) * MEMBER_BYTES,
+			     why);
 	if (err >= 0 || why->length)
 		return err;
 	return explain(why, err, "cannot unpack '%.300s': %s; %s", change->path, strerror(-err),

@@ -26,6 +26,7 @@ struct image_tree {
 	unsigned int layer;
 	struct hash_table inodes;
 	struct inode *newest;
+	size_t implied_count;
 	/* The folder that was last resolved, since archives list neighbours together. */
 	char *last_path;
 	int last_fd;
@@ -106,6 +107,11 @@ void image_tree_next_layer(struct image_tree *tree)
 	tree->layer++;
 }
 
+size_t image_tree_implied_count(const struct image_tree *tree)
+{
+	return tree->implied_count;
+}
+
 static int resolve(const struct image_tree *tree, const char *path, size_t length)
 {
 	autofree char *text = xasprintf("/%.*s", (int)length, path);
@@ -122,10 +128,12 @@ static int make_folders(struct image_tree *tree, const char *path)
 
 		autofree char *name = xasprintf("%.*s", (int)(end - start), start);
 		int err = 0;
-		if (mkdirat(dir, name, S_IRWXU) == 0)
+		if (mkdirat(dir, name, S_IRWXU) == 0) {
+			tree->implied_count++;
 			err = describe(tree, dir, name, &implied_folder);
-		else if (errno != EEXIST)
+		} else if (errno != EEXIST) {
 			err = last_error();
+		}
 		close(dir);
 		dir = err < 0 ? err : resolve(tree, path, (size_t)(end - path));
 	}

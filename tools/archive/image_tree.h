@@ -28,6 +28,9 @@ void image_tree_free(struct image_tree **tree);
 /* From here on, whiteouts remove what was added so far. */
 void image_tree_next_layer(struct image_tree *tree);
 
+/* How many folders were made only because a path led through them. */
+size_t image_tree_implied_count(const struct image_tree *tree);
+
 /*
  * Adds a file of any type in place of what is there, though a folder keeps what it holds. Returns a
  * descriptor through which to fill a regular file, or else 0. Takes over the attributes' `xattrs`.

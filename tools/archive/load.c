@@ -28,9 +28,9 @@ static int fill(struct load *load, int memfd, uint64_t size, struct buf *why)
 							   : check(ftruncate(memfd, (off_t)size));
 
 	while (err == 0 && (err = load->source->read(load->source, &stretch, why)) > 0) {
-		if (stretch.length > load->room)
+		if (stretch.cost > load->room)
 			return refuse_size(load, why);
-		load->room -= stretch.length;
+		load->room -= stretch.cost;
 		err = stretch_write(memfd, &stretch);
 	}
 	return err;

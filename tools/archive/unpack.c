@@ -9,6 +9,7 @@
 #include "tools/runsbx/message.h"
 
 #define BLOCK_BYTES (256u << 10)
+#define PAGE_BYTES 4096
 #define MAX_HEADER_BYTES (4u << 20)
 /* Padding after the end is read for the checksum that follows it. */
 #define MAX_TRAILING_BYTES (64u << 20)
@@ -310,6 +311,12 @@ static int next(struct change_source *source, struct change *change, struct buf 
 	return result;
 }
 
+/* How much of the hole from `start` to `end` shares a page with data. */
+static size_t filled_part(uint64_t start, uint64_t end)
+{
+	return MIN(end - start, ALIGN_UP(start, PAGE_BYTES) - start + end % PAGE_BYTES);
+}
+
 static int read_stretch(struct change_source *source, struct stretch *stretch, struct buf *why)
 {
 	struct archive_source *self = archive_source_of(source);
@@ -327,6 +334,7 @@ static int read_stretch(struct change_source *source, struct stretch *stretch, s
 	if (stretch->offset < self->read_up_to || stretch->offset > self->size ||
 	    stretch->length > self->size - stretch->offset)
 		return refuse_member(self, self->path.data, "has a malformed map of holes", why);
+	stretch->cost = stretch->length + filled_part(self->read_up_to, stretch->offset);
 	self->read_up_to = stretch->offset + stretch->length;
 	progress_add(&source->progress, 0, stretch->length);
 	return 1;

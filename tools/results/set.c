@@ -138,8 +138,8 @@ static int spool(struct result_set *set, struct change_source *source, struct co
 	contents->offset = set->spool_end;
 	set->spool_end += contents->size + (contents->size > SMALL_BYTES ? SMALL_BYTES : 0);
 	while ((err = source->read(source, &stretch, why)) > 0) {
-		contents->stored += stretch.length;
-		set->used += stretch.length;
+		contents->stored += stretch.cost;
+		set->used += stretch.cost;
 		stretch.offset += contents->offset;
 		err = check_room(set, why);
 		if (err < 0)
@@ -402,8 +402,9 @@ int contents_write(const struct contents *contents, int fd)
 	uint64_t start = contents->offset, left = 0, written = 0;
 
 	while (left > 0 || (left = find_data(contents, &start, end)) > 0) {
-		const struct stretch stretch = { block, start - contents->offset,
-						 MIN(left, sizeof(block)) };
+		const struct stretch stretch = { .data = block,
+						 .offset = start - contents->offset,
+						 .length = MIN(left, sizeof(block)) };
 		int err = contents_read(contents, stretch.offset, block, stretch.length);
 
 		if (err == 0)

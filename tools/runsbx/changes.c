@@ -83,7 +83,7 @@ static int read_stretch(struct change_source *source, struct stretch *stretch, s
 	if (got < 0)
 		return explain(why, (int)got, "cannot read '/%s' in the sandbox: %s", self->path,
 			       strerror((int)-got));
-	*stretch = (struct stretch){ self->block, self->offset, (size_t)got };
+	*stretch = (struct stretch){ self->block, self->offset, (size_t)got, (size_t)got };
 	self->offset += (uint64_t)got;
 	progress_add(&source->progress, 0, (uint64_t)got);
 	return got > 0;

@@ -12,6 +12,8 @@ struct stretch {
 	const void *data; /* until the source's next call */
 	uint64_t offset;
 	size_t length;
+	/* What storing it takes: the hole before it counts too, except for its whole pages. */
+	size_t cost;
 };
 
 struct change_source {
