@@ -151,6 +151,8 @@ struct node_ops {
 	const char *(*conceals)(struct node *dir, const char *name);
 	/* Whether a rule would hide `name`, whatever the host has. */
 	bool (*would_conceal)(struct node *dir, const char *name);
+	/* Where the host has the folder, if that may differ from where the guest has it. */
+	int (*host_path)(struct node *dir, char out[PATH_MAX]);
 
 	/* The memfd of a file, if the sentry has it and a guest may have it open. Else NULL. */
 	const struct content *(*open_content)(struct node *node);

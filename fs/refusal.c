@@ -37,17 +37,20 @@ void refuse_if_hidden(struct node *dir, const char *name)
 {
 	const char *rule =
 		denial_caller() && dir->ops->conceals ? dir->ops->conceals(dir, name) : NULL;
-	char path[SUBJECT_SIZE];
+	char path[SUBJECT_SIZE], folder[PATH_MAX];
 
 	if (!rule)
 		return;
 	write_path(dir, name, path);
 
+	const bool moved = dir->ops->host_path && dir->ops->host_path(dir, folder) > 0;
+	autofree char *on_host = moved ? xasprintf("%s/%s", folder, name) : xstrdup(path);
+
 	/* --show lifts neither what a flag of the user's hides, nor runsbx's own state. */
 	const bool liftable =
 		skip_prefix(rule, "hidden by default") || skip_prefix(rule, "outside");
 	deny((struct denial){ DENIAL_HIDDEN, path, rule, liftable ? "--show" : NULL,
-			      liftable ? path : NULL, .harmless = is_optional(path) });
+			      liftable ? on_host : NULL, .harmless = is_optional(path) });
 }
 
 int refuse_write(const struct node *node, const char *name)

@@ -1,6 +1,7 @@
 #include "net/egress.h"
 
 #include "net/name.h"
+#include "net/policy.h"
 #include "net/stream.h"
 #include "net/trunk.h"
 #include "net/udp.h"
@@ -33,26 +34,49 @@ static size_t padding_in_all;
 static uint64_t (*find_job)(pid_t pid);
 static char first_denied[DESTINATION_TEXT_SIZE];
 
-static void note_denial(const char *text)
+static void note_denial(const char *text, struct denial denial)
 {
 	const char *rest = skip_prefix(first_denied, text);
-	/* Many programs look up the machine's own name, and do without. */
-	const bool harmless = !strpbrk(text, ".:");
 
-	deny((struct denial){ DENIAL_NETWORK, text,
-			      relay.watch.active ? "the egress rules" : "the network is closed",
-			      "--allow-net", text, .harmless = harmless });
+	denial.kind = DENIAL_NETWORK;
+	denial.flag = denial.value[0] ? "--allow-net" : NULL;
+	/* Many programs look up the machine's own name, and do without. */
+	denial.harmless = !strpbrk(text, ".:");
+	deny(denial);
 	/* A resolver may try a name with each search domain before it tries the name itself. */
 	if (first_denied[0] && !(rest && rest[0] == '.'))
 		return;
-	format_into(first_denied, sizeof(first_denied), "%s", harmless ? "" : text);
+	format_into(first_denied, sizeof(first_denied), "%s", denial.harmless ? "" : text);
 }
 
 void egress_note_denial(const struct destination *destination)
 {
+	const struct refusal_ground ground =
+		policy_explain_refusal(&(struct policy){ 0 }, destination);
 	char text[DESTINATION_TEXT_SIZE];
+	struct denial denial = {
+		.subject = destination_format(destination, text),
+		.rule = ground.remedy[0] ? "the network is closed" : ground.rule,
+		.value = ground.remedy,
+	};
 
-	note_denial(destination_format(destination, text));
+	/* It is not the name server that needs a rule. */
+	if (!destination->name[0] && destination->at.port == DNS_PORT)
+		denial = (struct denial){ .subject = "a name look-up",
+					  .rule = "the network is closed",
+					  .value = "HOST" };
+	note_denial(text, denial);
+}
+
+static int on_denied(struct reader *fields)
+{
+	struct denial denial = { .tracee = denial_sole_asker() };
+
+	denial.subject = reader_string(fields);
+	denial.rule = reader_string(fields);
+	denial.value = reader_string(fields);
+	note_denial(denial.subject, denial);
+	return reader_finish(fields);
 }
 
 void egress_catch_up(void)
@@ -156,6 +180,7 @@ int egress_connect(struct socket *client, const struct flow *flow)
 	const size_t padding = stream_padding_for(client);
 	autobuf struct buf fields = { 0 };
 
+	denial_note_asker();
 	attempt->id = ++ids;
 	attempt->client = client;
 	attempt->padding = leave_one_byte(client);
@@ -199,6 +224,7 @@ void egress_send(const struct socket *socket, const struct flow *flow, const voi
 {
 	if (!trunk_is_congested(&relay))
 		post_sender(socket);
+	denial_note_asker();
 	trunk_post_datagram(&relay, TRUNK_DATAGRAM, flow, data, size);
 }
 
@@ -277,8 +303,7 @@ static int receive(struct trunk *trunk, struct trunk_message *message)
 	case TRUNK_INCOMING:
 		return on_incoming(&message->fields);
 	case TRUNK_DENIED:
-		note_denial(reader_string(&message->fields));
-		return 0;
+		return on_denied(&message->fields);
 	case TRUNK_DATAGRAM:
 	case TRUNK_REFUSED:
 		return on_datagram(message->type, &message->fields);

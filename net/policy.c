@@ -296,3 +296,30 @@ void decision_describe(struct decision decision, const struct destination *desti
 		break;
 	}
 }
+
+struct refusal_ground policy_explain_refusal(const struct policy *policy,
+					     const struct destination *destination)
+{
+	struct destination to = *destination;
+	struct refusal_ground ground = { "", "" };
+	autobuf struct buf rule = { 0 };
+
+	policy_pin(policy, &to);
+
+	const struct decision decision = policy_decide(policy, &to, false);
+
+	if (decision_allows(decision)) {
+		buf_printf(&rule, "the connection named another site, or was malformed");
+	} else if (decision.ground == GROUND_NO_RULE || decision.ground == GROUND_ASK) {
+		buf_printf(&rule, "no rule names it");
+		destination_format(&to, ground.remedy);
+	} else if (decision.ground == GROUND_PRIVATE) {
+		buf_printf(&rule, "it is %s, and no rule names that", decision.range);
+		to.name[0] = '\0';
+		destination_format(&to, ground.remedy);
+	} else {
+		decision_describe(decision, &to, &rule);
+	}
+	format_into(ground.rule, sizeof(ground.rule), "%s", rule.data);
+	return ground;
+}

@@ -90,3 +90,11 @@ struct decision policy_admit(const struct policy *policy, const struct destinati
 /* Adds the rule or the reason behind a decision, and for a refusal the remedy, if there is one. */
 void decision_describe(struct decision decision, const struct destination *destination,
 		       struct buf *text);
+
+/* Why a destination was refused, and the value of --allow-net that would open it, if one would. */
+struct refusal_ground {
+	char rule[2 * DESTINATION_TEXT_SIZE], remedy[DESTINATION_TEXT_SIZE];
+};
+
+struct refusal_ground policy_explain_refusal(const struct policy *policy,
+					     const struct destination *destination);

@@ -38,7 +38,7 @@ enum trunk_type {
 	/* From the relay to the sentry. */
 	TRUNK_CONNECTED, /* u64 id, u32 errno */
 	TRUNK_INCOMING,  /* u64 id, u32 port: somebody has connected to a published port */
-	TRUNK_DENIED,    /* string: a destination that the rules refused */
+	TRUNK_DENIED,    /* strings: a refused destination, then struct refusal_ground */
 	TRUNK_REFUSED,   /* flow of a datagram that went nowhere */
 	/* Both ways. */
 	TRUNK_DATAGRAM, /* flow, then the data */

@@ -1,8 +1,18 @@
 #include "platform/denial.h"
 
+#include "platform/trap.h"
+
+/* Most verdicts come far sooner. */
+#define VERDICT_NS (100 * NS_PER_MS)
+
 static struct list listeners;
 static struct tracee *caller;
 static uint64_t count;
+
+static struct {
+	pid_t tid;
+	int64_t asked_at, other_asked_at;
+} asker;
 
 void deny(struct denial denial)
 {
@@ -43,4 +53,21 @@ struct tracee *denial_caller(void)
 void denial_set_caller(struct tracee *tracee)
 {
 	caller = tracee;
+}
+
+void denial_note_asker(void)
+{
+	if (!caller || list_empty(&listeners))
+		return;
+	if (caller->tid != asker.tid)
+		asker.other_asked_at = asker.asked_at;
+	asker.tid = caller->tid;
+	asker.asked_at = monotonic_ns();
+}
+
+struct tracee *denial_sole_asker(void)
+{
+	if (!asker.tid || asker.asked_at - asker.other_asked_at < VERDICT_NS)
+		return NULL;
+	return tracee_find(asker.tid);
 }

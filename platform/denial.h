@@ -50,3 +50,10 @@ void denial_listen(struct denial_listener *listener);
 /* The thread whose call is being decided. NULL while the sentry acts for itself or for runsbx. */
 struct tracee *denial_caller(void);
 void denial_set_caller(struct tracee *tracee);
+
+/*
+ * For verdicts that come later, and do not say whose they are. The first notes that the caller has
+ * asked for one. The second gives that thread, unless another has asked at about the same time.
+ */
+void denial_note_asker(void);
+struct tracee *denial_sole_asker(void);

@@ -26,6 +26,16 @@ static const char *conceals(struct node *dir, const char *name)
 	return reason;
 }
 
+static int host_path(struct node *dir, char out[PATH_MAX])
+{
+	char path[SHARE_PATH_SIZE];
+	const long length =
+		check_long(readlinkat(AT_FDCWD, share_path(path, dir, NULL), out, PATH_MAX - 1));
+
+	out[MAX(length, 0)] = '\0';
+	return (int)length;
+}
+
 static int lookup(struct node *dir, const struct actor *actor, const char *name, struct node **out)
 {
 	char path[SHARE_PATH_SIZE];
@@ -207,5 +217,6 @@ const struct node_ops share_folder_ops = {
 	.watch_host = share_watch_host,
 	.hides = hides,
 	.conceals = conceals,
+	.host_path = host_path,
 	.destroy = share_destroy,
 };

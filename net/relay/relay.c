@@ -12,6 +12,11 @@ void relay_report_denial(const struct journey *journey, const struct destination
 	if (trunk_is_congested(&relay.sentry))
 		return;
 	buf_put_string(&fields, destination_format(destination, text));
+
+	const struct refusal_ground ground = policy_explain_refusal(&relay.policy, destination);
+
+	buf_put_string(&fields, ground.rule);
+	buf_put_string(&fields, ground.remedy);
 	trunk_post(&relay.sentry, TRUNK_DENIED, &fields, -1);
 }
 

@@ -134,7 +134,7 @@ static void on_denial(const struct denial *denial)
 	if (!audience.length)
 		return;
 	describe_denial(&text, denial, task);
-	if (!task || trap_is_over()) {
+	if (!task || !task->tracee.witness.hooks || trap_is_over()) {
 		post(&audience, &text, NULL);
 		return;
 	}

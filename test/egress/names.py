@@ -246,3 +246,20 @@ def test_checked_upload_arrives_whole() -> None:
         show(talk, "a.test", 80, open("request", "rb").read(),
              b"GET / HTTP/1.1\r\nHost: b.test\r\n\r\n")"""), ["ECONNRESET"])
     assert heard.get(timeout=PATIENCE) == request
+
+
+def test_show_denied() -> None:
+    name_server("--address=/a.test/127.0.0.1")
+    for flags, line, frame in (
+        (["--allow-net", "b.test"], "a.test (no rule names it); --allow-net a.test would allow it",
+         "getaddrinfo"),
+        (["--allow-net", "b.test", "--deny-net", "a.test"], "a.test (--deny-net a.test)",
+         "getaddrinfo"),
+        (site("a.test", 8), "a.test:7 (no rule names it); --allow-net a.test:7 would allow it",
+         "connect"),
+    ):
+        client = python("outcome(dial, 'a.test', 7); outcome(dial, 'a.test', 7)")
+        run("sh", "-c", 'exec "$@" 2>told', "-", *runsbx(*flags, "--show-denied", "--"), *client)
+        told = Path("told").read_text()
+        same([part.split("\n")[0] for part in told.split(" was denied ")[1:]], [line])
+        assert frame in told, told

@@ -12,6 +12,9 @@ $(FUZZ_TARGETS:%=$(BUILD)/fuzzer-%): $(BUILD)/fuzzer-%: $(BUILD)/obj/test/fuzz/%
 $(BUILD)/fuzzer-sites: $(call objects,$(SITES_SOURCES))
 $(BUILD)/fuzzer-sites: FUZZ_LIBS = $(SITES_LIBS)
 
+$(BUILD)/fuzzer-backtrace: $(call objects,$(UNWIND_SOURCES))
+$(BUILD)/fuzzer-backtrace: FUZZ_LIBS = $(SITES_LIBS)
+
 $(BUILD)/fuzzer-archive: $(call objects,$(addprefix tools/archive/,unpack.c input.c note.c) \
 	$(addprefix tools/runsbx/,message.c progress.c))
 $(BUILD)/fuzzer-archive: FUZZ_LIBS = $(ARCHIVE_LIBS)
@@ -36,6 +39,8 @@ fuzzers:
 	@gzip -dc test/e2e/layer-v1.tar.gz | split -b 6144 - $(FUZZ)/corpus/archive/seed-
 	@$(CC) -I. -shared -nostdlib -Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=16 \
 		-o $(FUZZ)/corpus/sites/seed test/unit/site_samples.S
+	@mkdir -p $(FUZZ)/corpus/backtrace
+	@cp $(FUZZ)/corpus/sites/seed $(FUZZ)/corpus/backtrace
 
 # The corpus grows from run to run. An input that fails is saved beside the log.
 $(FUZZ_TARGETS:%=fuzz-%): fuzz-%: fuzzers

@@ -225,3 +225,26 @@ Test(policy, publications)
 	for (size_t i = 0; i < ARRAY_SIZE(malformed); i++)
 		cr_expect_eq(publication_parse(malformed[i], &got), -EINVAL, "%s", malformed[i]);
 }
+
+Test(policy, remedy_is_one_that_works)
+{
+	static const char *const cases[][3] = {
+		{ "", "a.test:443", "a.test:443" },
+		{ "", "10.0.0.1:80", "10.0.0.1:80" },
+		{ "", "169.254.169.254:80", "" },
+		{ "all -a.test", "a.test:443", "" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		__attribute__((cleanup(policy_free))) struct policy policy = policy_of(cases[i][0]);
+		struct destination to;
+
+		cr_assert_eq(destination_parse(cases[i][1], &to), 0);
+
+		const struct refusal_ground ground = policy_explain_refusal(&policy, &to);
+
+		cr_expect_str_eq(ground.remedy, cases[i][2]);
+		cr_assert_eq(policy_set(&policy, SETTING_ALLOW, cases[i][1]), 0);
+		cr_expect_eq(decision_allows(policy_admit(&policy, &to)), ground.remedy[0] != 0);
+	}
+}

@@ -8,6 +8,7 @@
 #include <inttypes.h>
 
 #define MAX_NAME_LENGTH 200
+#define MAX_DEPTH 8192
 
 struct module {
 	struct capture_region region;
@@ -204,9 +205,40 @@ static bool step_out_of_leaf(struct target *target)
 	return true;
 }
 
+/* Returns false at the end of the stack, or of what was captured of it. */
+static bool step(const struct target *target, unw_cursor_t *cursor, unw_word_t *address)
+{
+	return unw_step(cursor) > 0 && unw_get_reg(cursor, UNW_REG_IP, address) == 0 &&
+	       module_at(target, *address - 1);
+}
+
+static void put_callers(struct buf *out, const struct target *target, unw_cursor_t *cursor,
+			int depth)
+{
+	unw_word_t address;
+	bool more = step(target, cursor, &address);
+
+	for (int shown = depth; more && shown < BACKTRACE_MAX_FRAMES; shown++) {
+		const unw_word_t first = address;
+		int repeats = 0;
+
+		/* Where a signal struck, the address is that of an instruction yet to run. */
+		put_frame(out, target, depth++, address,
+			  address - (unw_is_signal_frame(cursor) <= 0));
+		while ((more = step(target, cursor, &address)) && address == first &&
+		       depth + repeats < MAX_DEPTH)
+			repeats++;
+		if (repeats)
+			buf_printf(out, "    and %d more of the same\n", repeats);
+		depth += repeats;
+	}
+	if (more)
+		buf_printf(out, "...\n");
+}
+
 static void put_frames(struct buf *out, struct target *target, unw_addr_space_t space)
 {
-	unw_word_t address = regs_instruction(&target->capture.regs);
+	uint64_t address = regs_instruction(&target->capture.regs);
 	unw_cursor_t cursor;
 	int depth = 0;
 
@@ -215,18 +247,8 @@ static void put_frames(struct buf *out, struct target *target, unw_addr_space_t 
 		address = regs_instruction(&target->capture.regs);
 		put_frame(out, target, depth++, address + 1, address);
 	}
-	if (unw_init_remote(&cursor, space, target) < 0)
-		return;
-	while (unw_step(&cursor) > 0 && unw_get_reg(&cursor, UNW_REG_IP, &address) == 0 &&
-	       module_at(target, address - 1)) {
-		if (depth == BACKTRACE_MAX_FRAMES) {
-			buf_printf(out, "...\n");
-			return;
-		}
-		/* Where a signal struck, the address is that of an instruction yet to run. */
-		put_frame(out, target, depth++, address,
-			  address - (unw_is_signal_frame(&cursor) <= 0));
-	}
+	if (unw_init_remote(&cursor, space, target) == 0)
+		put_callers(out, target, &cursor, depth);
 }
 
 bool describe_backtrace(struct buf *out, struct reader capture, const struct iovec *files,
