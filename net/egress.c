@@ -39,6 +39,7 @@ static void note_denial(const char *text, struct denial denial)
 	const char *rest = skip_prefix(first_denied, text);
 
 	denial.kind = DENIAL_NETWORK;
+	denial.tracee = denial_caller() ? denial_caller() : denial_sole_asker();
 	denial.flag = denial.value[0] ? "--allow-net" : NULL;
 	/* Many programs look up the machine's own name, and do without. */
 	denial.harmless = !strpbrk(text, ".:");
@@ -70,7 +71,7 @@ void egress_note_denial(const struct destination *destination)
 
 static int on_denied(struct reader *fields)
 {
-	struct denial denial = { .tracee = denial_sole_asker() };
+	struct denial denial = { 0 };
 
 	denial.subject = reader_string(fields);
 	denial.rule = reader_string(fields);

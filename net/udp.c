@@ -2,6 +2,7 @@
 
 #include "net/egress.h"
 #include "net/name.h"
+#include "platform/denial.h"
 
 #define MAX_PAYLOAD_V4 65507
 #define MAX_PAYLOAD_V6 65527
@@ -13,6 +14,8 @@ int udp_connect(struct socket *socket, const struct address *address)
 
 	if (err == 0)
 		port_connect(socket, &flow);
+	/* What it then sends comes with no call to tell who sent it. */
+	denial_note_asker();
 	/* glibc's resolver gives up here, before it has said what it is looking for. */
 	if (err == -ENETUNREACH && flow.to.port == DNS_PORT)
 		egress_note_denial(&(struct destination){ .has_ip = true, .at = flow.to });
