@@ -33,13 +33,18 @@ struct capture_region {
 	char name[232]; /* the end of its path; may hold any bytes */
 };
 
+struct capture_stack {
+	uint64_t start, size;
+};
+
 /*
- * A thread at one instant. The regions follow, and then the stack, to the packet's end. The first
+ * A thread at one instant. The regions follow, and then the stacks. The first
  * regions are of the files that are attached, in their order.
  */
 struct capture {
 	struct regs regs;
-	uint64_t stack_start;
+	/* The second is where it last faulted, if a handler has since taken it elsewhere. */
+	struct capture_stack stacks[2];
 	uint32_t region_count, code_size;
 	uint8_t code[CAPTURE_CODE_SIZE]; /* at the next instruction */
 };

@@ -12,24 +12,28 @@ struct regions {
 	uint32_t count;
 };
 
-/* Adds what can be read from `start` on, and returns where that begins. */
-static guest_addr copy_stack(const struct task *task, guest_addr start, struct buf *stack)
+/* Adds at most `most` bytes to `copy`. */
+static struct capture_stack copy_stack(const struct task *task, guest_addr pointer, size_t most,
+				       struct buf *copy)
 {
-	const guest_addr first = start;
+	const guest_addr first = ALIGN_DOWN(pointer, sizeof(uint64_t)) - STACK_RED_ZONE;
+	struct capture_stack stack = { .start = first };
 	char page[GUEST_PAGE_SIZE];
 
-	for (guest_addr at = start; at - first <= CAPTURE_MAX_STACK - GUEST_PAGE_SIZE;) {
+	for (guest_addr at = first; at - first <= most - GUEST_PAGE_SIZE;) {
 		const size_t size = GUEST_PAGE_SIZE - at % GUEST_PAGE_SIZE;
 
-		if (task_read(task, at, page, size) == 0)
-			buf_append(stack, page, size);
-		else if (stack->length)
+		if (task_read(task, at, page, size) == 0) {
+			buf_append(copy, page, size);
+			stack.size += size;
+		} else if (stack.size) {
 			break;
-		else
-			start = at + size; /* it has overflowed */
+		} else {
+			stack.start = at + size; /* it has overflowed */
+		}
 		at += size;
 	}
-	return start;
+	return stack;
 }
 
 static bool is_referred_to(const struct mapping *mapping, uint64_t instruction,
@@ -104,14 +108,17 @@ void capture_task(const struct task *task, struct observation *observation)
 		return;
 
 	const uint64_t instruction = regs_instruction(&capture.regs);
-	const guest_addr top = ALIGN_DOWN(regs_stack(&capture.regs), sizeof(uint64_t));
+	const guest_addr earlier = task->observed.fault_stack;
+	const size_t share = earlier ? CAPTURE_MAX_STACK / 2 : CAPTURE_MAX_STACK;
 
 	/* The code may end within those bytes. */
 	while (capture.code_size < CAPTURE_CODE_SIZE &&
 	       task_read(task, instruction + capture.code_size, capture.code + capture.code_size,
 			 1) == 0)
 		capture.code_size++;
-	capture.stack_start = copy_stack(task, top - STACK_RED_ZONE, &stack);
+	capture.stacks[0] = copy_stack(task, regs_stack(&capture.regs), share, &stack);
+	if (earlier)
+		capture.stacks[1] = copy_stack(task, earlier, share, &stack);
 	find_regions(task, instruction, &stack, &regions, observation);
 	capture.region_count = regions.count;
 	buf_append(&observation->bytes, &capture, sizeof(capture));

@@ -197,9 +197,15 @@ void incident_signal(struct task *task, const siginfo_t *info)
 {
 	autobuf struct buf audience = { 0 };
 	autobuf struct buf text = { 0 };
+	struct regs regs;
 
-	if (!is_crash(task->tracee.tid, info->si_signo))
+	if (!is_crash(task->tracee.tid, info->si_signo)) {
+		/* A handler may report it from another stack, and then raise it again. */
+		if ((info->si_signo == SIGSEGV || info->si_signo == SIGBUS) &&
+		    regs_load(task->tracee.tid, &regs) == 0)
+			task->observed.fault_stack = regs_stack(&regs);
 		return;
+	}
 	list_for_each(spectator, spectator_list(), struct spectator, link) {
 		if (!spectator_wants(spectator, task, OBSERVE_DENIALS))
 			continue;

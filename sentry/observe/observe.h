@@ -14,6 +14,7 @@ struct task;
 struct task_observed {
 	/* A denial that waits for the thread's stop, and the spectators that are to have it. */
 	struct buf denial, audience;
+	uint64_t fault_stack; /* its stack pointer at the last fault that it handled, or 0 */
 	size_t next_argument; /* of its call, the first that is not printed yet */
 };
 

@@ -91,6 +91,20 @@ Test(denied, unwinds_a_program_that_exists_only_inside)
 	       "fault main _start\n");
 }
 
+Test(denied, unwinds_through_a_handler_on_another_stack)
+{
+	expect("told -- $mishap handler; frames",
+	       "mishap crashed with SIGABRT\nfault fail_in_handler main _start\n");
+}
+
+Test(denied, unwinds_a_static_program)
+{
+	expect("echo 'void f(void) { __builtin_trap(); } int main(void) { f(); }' |"
+	       "cc -static -fomit-frame-pointer -o mishap -xc -; told -- ./mishap >/dev/null;"
+	       "frames | sed 's/ __[a-z_]*//g'",
+	       "f main _start\n");
+}
+
 Test(denied, comes_to_an_end)
 {
 	assert_output(SCRIPT(xasprintf("runsbx --read-only --show-denied -- %s write 1100 2>log;"

@@ -25,7 +25,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const struct iovec file = { (void *)data, size };
 	const struct capture_region region = { CODE_START, CODE_START + size, 0, "file" };
-	struct capture capture = { .stack_start = STACK_START, .region_count = 1 };
+	struct capture capture = { .stacks = { { STACK_START, STACK_WORDS * sizeof(uint64_t) } },
+				   .region_count = 1 };
 	autobuf struct buf bytes = { 0 };
 	uint64_t stack[STACK_WORDS];
 	uint16_t choices[STACK_WORDS];

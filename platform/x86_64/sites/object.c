@@ -24,15 +24,18 @@ static bool is_named(const struct object *object, const Elf64_Shdr *section, con
 	       memcmp(object->bytes + names.sh_offset + section->sh_name, name, size) == 0;
 }
 
-static void find_go_table(struct object *object)
+static void find_tables(struct object *object)
 {
 	Elf64_Shdr section;
 
 	for (size_t i = 0; i < object->header.e_shnum; i++) {
-		if (object_section(object, i, &section) &&
-		    (is_named(object, &section, ".gopclntab") ||
-		     is_named(object, &section, ".data.rel.ro.gopclntab")))
+		if (!object_section(object, i, &section))
+			continue;
+		if (is_named(object, &section, ".gopclntab") ||
+		    is_named(object, &section, ".data.rel.ro.gopclntab"))
 			object->go_table = section;
+		else if (is_named(object, &section, ".eh_frame"))
+			object->frames = section;
 	}
 }
 
@@ -46,7 +49,7 @@ bool object_open(struct object *object, const void *bytes, size_t size)
 	    header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != EM_X86_64 ||
 	    header->e_phentsize != sizeof(Elf64_Phdr))
 		return false;
-	find_go_table(object);
+	find_tables(object);
 	return true;
 }
 

@@ -9,7 +9,7 @@ struct object {
 	const uint8_t *bytes;
 	size_t size;
 	Elf64_Ehdr header;
-	Elf64_Shdr go_table; /* empty if there is none */
+	Elf64_Shdr go_table, frames; /* .gopclntab and .eh_frame; empty if there is none */
 };
 
 /* By the addresses that the file is linked at. */

@@ -10,6 +10,9 @@
 #define MAX_NAME_LENGTH 200
 #define MAX_DEPTH 8192
 
+/* No guest has this address. */
+#define LONE_TABLE (1ULL << 63)
+
 struct module {
 	struct capture_region region;
 	bool has_object;
@@ -20,7 +23,9 @@ struct module {
 struct target {
 	struct capture capture;
 	struct module modules[CAPTURE_MAX_REGIONS];
-	struct reader stack;
+	const char *stacks[2];
+	/* A table of one function, which libunwind finds at LONE_TABLE. */
+	int32_t lone_entry[2];
 };
 
 static bool read_capture(struct reader *reader, struct capture *capture)
@@ -68,8 +73,9 @@ static bool read_target(struct target *target, struct reader reader, const struc
 			object_open(&module->object, files[i].iov_base, files[i].iov_len) &&
 			find_bias(module);
 	}
-	target->stack = reader;
-	return true;
+	for (size_t i = 0; i < ARRAY_SIZE(target->stacks); i++)
+		target->stacks[i] = reader_bytes(&reader, target->capture.stacks[i].size);
+	return !reader.failed;
 }
 
 static const struct module *module_at(const struct target *target, uint64_t address)
@@ -85,12 +91,16 @@ static const struct module *module_at(const struct target *target, uint64_t addr
 
 static bool read_stack(const struct target *target, uint64_t address, uint64_t *value)
 {
-	const uint64_t offset = address - target->capture.stack_start;
+	for (size_t i = 0; i < ARRAY_SIZE(target->stacks); i++) {
+		const struct capture_stack *stack = &target->capture.stacks[i];
+		const uint64_t offset = address - stack->start;
 
-	if (offset >= target->stack.left || target->stack.left - offset < sizeof(*value))
-		return false;
-	memcpy(value, target->stack.next + offset, sizeof(*value));
-	return true;
+		if (offset < stack->size && stack->size - offset >= sizeof(*value)) {
+			memcpy(value, target->stacks[i] + offset, sizeof(*value));
+			return true;
+		}
+	}
+	return false;
 }
 
 static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write,
@@ -100,6 +110,10 @@ static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t 
 
 	if (write)
 		return -UNW_EINVAL;
+	if (address == LONE_TABLE) {
+		memcpy(value, target->lone_entry, sizeof(*value));
+		return 0;
+	}
 	if (read_stack(target, address, value))
 		return 0;
 	for (size_t i = 0; i < target->capture.region_count; i++) {
@@ -129,6 +143,38 @@ static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word
 	return 0;
 }
 
+/* Static programs have no index to .eh_frame, so one is made for just this address. */
+static bool make_lone_table(struct target *target, const struct module *module, uint64_t address,
+			    unw_dyn_info_t *table)
+{
+	const Elf64_Shdr *frames = &module->object.frames;
+	const uint64_t base = module->bias + frames->sh_addr;
+	/* As every compiler for x86-64 encodes it. */
+	struct {
+		uint32_t length, parent;
+		int32_t start;
+		uint32_t size;
+	} entry;
+
+	for (uint64_t at = 0; at + sizeof(entry) <= frames->sh_size;
+	     at += sizeof(entry.length) + entry.length) {
+		memcpy(&entry, module->object.bytes + frames->sh_offset + at, sizeof(entry));
+
+		const uint64_t start = at + 2 * sizeof(uint32_t) + (uint64_t)entry.start;
+		if (!entry.parent || address - base - start >= entry.size)
+			continue;
+		target->lone_entry[0] = (int32_t)start;
+		target->lone_entry[1] = (int32_t)at;
+		*table = (unw_dyn_info_t){
+			.end_ip = UINT64_MAX,
+			.format = UNW_INFO_FORMAT_REMOTE_TABLE,
+			.u.rti = { .segbase = base, .table_data = LONE_TABLE, .table_len = 1 },
+		};
+		return true;
+	}
+	return false;
+}
+
 /* Without a table, libunwind goes by the frame pointer, which Go and most JITs keep. */
 static int find_procedure(unw_addr_space_t space, unw_word_t address, unw_proc_info_t *info,
 			  int need_unwind_info, void *context)
@@ -137,7 +183,8 @@ static int find_procedure(unw_addr_space_t space, unw_word_t address, unw_proc_i
 	unw_dyn_info_t table;
 
 	if (!module || !module->has_object ||
-	    !object_unwind_table(&module->object, module->bias, &table))
+	    (!object_unwind_table(&module->object, module->bias, &table) &&
+	     !make_lone_table(context, module, address, &table)))
 		return -UNW_ENOINFO;
 	return search_unwind_table(space, address, &table, info, need_unwind_info, context);
 }
@@ -188,15 +235,13 @@ static void put_frame(struct buf *out, const struct target *target, int depth, u
  * After a call through a bad pointer, and in a function with neither table nor frame, such as
  * musl's and Go's syscall wrappers, the caller is on top of the stack.
  */
-static bool step_out_of_leaf(struct target *target)
+static bool step_out_of_leaf(struct target *target, unw_addr_space_t space)
 {
 	struct user_regs_struct *user = &target->capture.regs.user;
-	const struct module *module = module_at(target, user->rip);
-	struct function function;
+	unw_proc_info_t info;
 	uint64_t caller;
 
-	if (module && module->has_object &&
-	    function_by_unwind_table(&module->object, user->rip - module->bias, &function))
+	if (find_procedure(space, user->rip, &info, 0, target) == 0)
 		return false;
 	if (!read_stack(target, user->rsp, &caller) || !module_at(target, caller - 1))
 		return false;
@@ -243,7 +288,7 @@ static void put_frames(struct buf *out, struct target *target, unw_addr_space_t 
 	int depth = 0;
 
 	put_frame(out, target, depth++, address, address);
-	if (step_out_of_leaf(target)) {
+	if (step_out_of_leaf(target, space)) {
 		address = regs_instruction(&target->capture.regs);
 		put_frame(out, target, depth++, address + 1, address);
 	}

@@ -50,6 +50,18 @@ static NOT_INLINE void recover(void)
 	done++;
 }
 
+static NOT_INLINE void fail_in_handler(void)
+{
+	static char other_stack[1 << 16];
+	const struct sigaction action = { .sa_handler = (void (*)(int))abort,
+					  .sa_flags = SA_ONSTACK };
+
+	sigaltstack(&(stack_t){ .ss_sp = other_stack, .ss_size = sizeof(other_stack) }, NULL);
+	sigaction(SIGSEGV, &action, NULL);
+	fault();
+	done++;
+}
+
 /* The second call is one that the C library makes in passing, and does without. */
 static NOT_INLINE void be_refused(void)
 {
@@ -136,6 +148,7 @@ int main(int argc, char **argv)
 		{ "steer", steer_terminal },
 		{ "pointers", pass_bad_pointers },
 		{ "step", step_through_call },
+		{ "handler", fail_in_handler },
 	};
 
 	if (argc == 3)
