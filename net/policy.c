@@ -90,6 +90,14 @@ size_t policy_pinned(const struct policy *policy, const char *name, struct in6_a
 	return count;
 }
 
+bool policy_is_local_name(const struct policy *policy, const char *name)
+{
+	struct in6_addr pin;
+
+	return (streq(name, "localhost") || host_name_is_below(name, "localhost")) &&
+	       !policy_pinned(policy, name, &pin, 1);
+}
+
 static bool is_pinned(const struct policy *policy, const struct destination *destination)
 {
 	for (size_t i = 0; i < policy->host_count; i++) {

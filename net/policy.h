@@ -42,6 +42,9 @@ int pinned_host_parse(const char *text, struct pinned_host *host);
 size_t policy_pinned(const struct policy *policy, const char *name, struct in6_addr *ips,
 		     size_t room);
 
+/* Whether guests get their loopback address for `name`, so that only rules for that apply. */
+bool policy_is_local_name(const struct policy *policy, const char *name);
+
 /* Whether some allow rule is for an address of the host's loopback. */
 bool policy_names_loopback(const struct policy *policy);
 

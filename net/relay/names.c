@@ -223,10 +223,8 @@ bool names_answer(const struct flow *flow, const void *data, size_t size)
 		question.query.type == ns_t_aaaa
 			? in6addr_loopback
 			: ip_from_v4((struct in_addr){ htonl(INADDR_LOOPBACK) });
-	struct in6_addr pin;
 
-	if ((streq(name, "localhost") || host_name_is_below(name, "localhost")) &&
-	    !policy_pinned(&relay.policy, name, &pin, 1))
+	if (policy_is_local_name(&relay.policy, name))
 		reply(&question, ns_r_noerror, &loopback);
 	else if (!name[0] || host_name_is_below(name, "in-addr.arpa") ||
 		 host_name_is_below(name, "ip6.arpa"))

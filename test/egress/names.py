@@ -41,6 +41,15 @@ def test_address_is_checked_after_resolution() -> None:
          ["b'in'", "EACCES", "b'in'", "EACCES"])
 
 
+def test_explain_agrees_about_names_below_localhost() -> None:
+    serve(7, echo)
+    for flags, status, result in ((["--allow-egress"], 1, "ECONNREFUSED"),
+                                  (["--allow-net", "localhost:7"], 0, "b'in'"),
+                                  (site("app.localhost"), 0, "b'in'")):
+        run("runsbx", "explain", *flags, "net", "app.localhost:7", status=status)
+        same(guest(flags, "show(talk, 'app.localhost', 7, b'in')"), [result])
+
+
 def test_dead_resolver() -> None:
     same(guest(["--allow-net", "a.test"], "show(dial, 'a.test.', 7)"), ["no answer"])
 

@@ -96,12 +96,6 @@ static int parse_destination(const char *word, struct destination *to, struct bu
 			       "[IPV6]:PORT, and /udp for UDP",
 			       word);
 	to->udp = udp;
-	/* A guest's own resolver gives it this address. */
-	if (streq(to->name, "localhost")) {
-		to->name[0] = '\0';
-		to->has_ip = true;
-		to->at.ip = ip_from_v4((struct in_addr){ htonl(INADDR_LOOPBACK) });
-	}
 	return 0;
 }
 
@@ -116,6 +110,11 @@ static int explain_net(const struct options *options)
 	    net_build_policy(&options->net, &policy, &text) < 0) {
 		complain(text.data);
 		return EXIT_RUNSBX_FAILED;
+	}
+	if (policy_is_local_name(&policy, to.name)) {
+		to.name[0] = '\0';
+		to.has_ip = true;
+		to.at.ip = ip_from_v4((struct in_addr){ htonl(INADDR_LOOPBACK) });
 	}
 	policy_pin(&policy, &to);
 
