@@ -23,17 +23,23 @@ static void allow_hosts(struct options *options, const struct secret_spec *spec)
 	options->net.allows = true;
 }
 
-int add_secret(struct options *options, const char *value)
+static int add_credential(struct options *options, struct strlist *list, const char *value,
+			  int (*parse)(const char *text, struct secret_spec *spec))
 {
 	autospec struct secret_spec spec;
 
-	if (secret_parse(value, &spec) < 0)
+	if (parse(value, &spec) < 0)
 		return -EINVAL;
-	if (options->secret.secrets.count == SECRET_MAX_COUNT)
+	if (list->count == SECRET_MAX_COUNT)
 		return -E2BIG;
 	allow_hosts(options, &spec);
-	strlist_add(&options->secret.secrets, xstrdup(value));
+	strlist_add(list, xstrdup(value));
 	return 0;
+}
+
+int add_secret(struct options *options, const char *value)
+{
+	return add_credential(options, &options->secret.secrets, value, secret_parse);
 }
 
 int set_secret_refresh(struct options *options, const char *value)
@@ -43,15 +49,7 @@ int set_secret_refresh(struct options *options, const char *value)
 
 int add_identity(struct options *options, const char *value)
 {
-	autospec struct secret_spec spec;
-
-	if (identity_parse(value, &spec) < 0)
-		return -EINVAL;
-	if (options->secret.identities.count == SECRET_MAX_COUNT)
-		return -E2BIG;
-	allow_hosts(options, &spec);
-	strlist_add(&options->secret.identities, xstrdup(value));
-	return 0;
+	return add_credential(options, &options->secret.identities, value, identity_parse);
 }
 
 int set_identity_key(struct options *options, const char *value)
