@@ -31,6 +31,10 @@ SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 def isolate() -> bool:
     """Moves to a network with nothing but loopback, where the host allows that."""
     uid, gid = os.geteuid(), os.getegid()
+    # Some hosts grant a user namespace but no rights in it, and there is no way back.
+    if uid and subprocess.run(["unshare", "--map-root-user", "--net", "true"],
+                              capture_output=True).returncode != 0:
+        return False
     if ctypes.CDLL(None).unshare(CLONE_NEWNET | (CLONE_NEWUSER if uid else 0)) != 0:
         return False
     if uid:
