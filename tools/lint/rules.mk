@@ -36,6 +36,10 @@ CPPCHECK := cppcheck --quiet --error-exitcode=1 --template=gcc --std=c11 --platf
 	--enable=warning,performance,portability --inline-suppr --library=gnu \
 	--suppressions-list=tools/lint/cppcheck-suppressions -D__GNUC__ -D__x86_64__
 
+# By default the analyzer spends seconds on each function with a loop, which CI has no time for.
+ANALYZER_NODES ?= 25000
+ANALYZER_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
+
 stamps = $(patsubst %,$(LINT)/%.$(1),$(2))
 
 lint-format: $(call stamps,format,$(LINT_C) $(LINT_HEADERS))
@@ -79,7 +83,7 @@ $(LINT)/%.cppcheck: $(LINT)/%.headers tools/lint/cppcheck-suppressions
 
 # clang-tidy counts aloud the warnings that it hid, so it is heard only when it fails.
 $(LINT)/%.tidy: $(LINT)/%.headers $(wildcard .clang-tidy test/.clang-tidy)
-	findings=$$(clang-tidy --quiet $* -- $(LINT_CFLAGS) 2>&1) || \
+	findings=$$(clang-tidy --quiet $* -- $(LINT_CFLAGS) $(ANALYZER_FLAGS) 2>&1) || \
 		{ printf '%s\n' "$$findings"; exit 1; }
 	@touch $@
 
