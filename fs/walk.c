@@ -9,9 +9,9 @@
 
 static const struct trail_hooks *trail;
 
-void walk_set_trail(const struct trail_hooks *now)
+void walk_set_trail(const struct trail_hooks *hooks)
 {
-	trail = now;
+	trail = hooks;
 }
 
 static void report_place(const struct walk *walk)

@@ -6,7 +6,7 @@
 #define CASE_START "\ndef test_"
 #define NO_NAMESPACE 77
 
-static const char *const areas[] = { "connections", "names", "approval" };
+static const char *const areas[] = { "connections", "names", "approval", "audit" };
 
 TEST_BODY(run_case)
 {

@@ -19,6 +19,11 @@ $(BUILD)/fuzzer-archive: $(call objects,$(addprefix tools/archive/,unpack.c inpu
 	$(addprefix tools/runsbx/,message.c progress.c))
 $(BUILD)/fuzzer-archive: FUZZ_LIBS = $(ARCHIVE_LIBS)
 
+$(BUILD)/fuzzer-record $(BUILD)/fuzzer-audit_log: $(BUILD)/libtools.a \
+	$(call objects,$(filter-out %/main.c,$(wildcard tools/audit/*.c)))
+$(BUILD)/fuzzer-record $(BUILD)/fuzzer-audit_log: FUZZ_LIBS = $(BUILD)/libtools.a $(LIBRARY) \
+	-ljansson -lnettle
+
 $(BUILD)/seeds: $(call objects,test/fuzz/seeds.c) $(LIBRARY)
 	$(CC) $(SANITIZER) $(ALL_LDFLAGS) -o $@ $^
 
@@ -35,6 +40,9 @@ fuzzers:
 	@mkdir -p $(FUZZ)/corpus
 	@cd $(FUZZ)/corpus && ../seeds
 	@mkdir -p $(FUZZ)/corpus/sites $(FUZZ)/corpus/archive
+	@mkdir -p $(FUZZ)/corpus/record $(FUZZ)/corpus/audit_log
+	@split -l 6 test/e2e/audit-v1.jsonl $(FUZZ)/corpus/audit_log/seed-
+	@printf '\3\0\0\0a\0\2\0\0\0b\377' >$(FUZZ)/corpus/record/seed
 	@cp test/e2e/layer-v1.tar.gz $(FUZZ)/corpus/archive
 	@gzip -dc test/e2e/layer-v1.tar.gz | split -b 6144 - $(FUZZ)/corpus/archive/seed-
 	@$(CC) -I. -shared -nostdlib -Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=16 \

@@ -61,6 +61,24 @@ def npm_trusts_it_despite_its_own_bundle() -> None:
     equal(server.authorizations(), [f"Bearer {VALUE}"])
 
 
+def uses_are_audited_without_values() -> None:
+    server = Server(CERTIFICATE)
+    flags = [*secret(server), f"--secret=SPARE=cmd:echo made-up-spare@{server.host}",
+             "--audit=log", "--audit-io=1M", "--label=call=7"]
+    sandboxed(flags, f"curl -sS {server.url}; {CURL} {server.url}?made-up-query")
+    text = Path("log").read_text()
+    assert VALUE not in text and "made-up-spare" not in text, text
+    records = [json.loads(line) for line in text.splitlines()]
+    [use] = [record for record in records if record["event"] == "secret"]
+    equal((use["name"], use["host"], use["method"], use["target"], use["labels"]),
+          ("TOKEN", "api.test", "GET", "/", {"call": "7"}))
+    [close] = [record for record in records
+               if record["event"] == "close" and record["connection"] == use["connection"]]
+    assert close["sent"] > len(VALUE) and close["received"] > len(VALUE), close
+    assert f"TOKEN to {server.host}" in runsbx("audit", "show", "log")
+    assert f"\nsecret = TOKEN@{server.host}\n" in runsbx("audit", "policy", "log")
+
+
 def other_hosts_are_not_touched() -> None:
     server = Server(CERTIFICATE)
     other = f"other.test:{server.port}"

@@ -66,7 +66,8 @@ static int read_log(char *const *argv, struct buf *out, struct buf *why)
 		return err;
 	if (streq(argv[ARG_ACTION], "verify"))
 		return verify_log(&reading, out, why);
-	return show_log(&reading, out, why);
+	return streq(argv[ARG_ACTION], "show") ? show_log(&reading, out, why)
+					       : derive_policy(&reading, out, why);
 }
 
 int main(int argc, char **argv)

@@ -155,16 +155,26 @@ static void see_denial(struct summary *summary, const json_t *record)
 {
 	autofree char *subject = field_exact(record, "subject");
 
-	if (!field_flag(record, "harmless"))
-		set_note(tally(summary, DENIED,
-			       xasprintf("%s %s", field_text(record, "kind"), subject)),
-			 field_text(record, "rule"));
+	if (field_flag(record, "harmless"))
+		return;
+
+	json_t *row =
+		tally(summary, DENIED, xasprintf("%s %s", field_text(record, "kind"), subject));
+	if (!*field_text(row, "note"))
+		set_note(row, field_text(record, "rule"));
 }
 
+/* The sentry's denial gives a refusal its count, and the relay's record the rule and the job. */
 static void see_connection(struct summary *summary, const json_t *record)
 {
+	autofree char *destination = destination_of(record);
+	autofree char *refusal =
+		xasprintf("network %.*s", (int)strcspn(destination, " "), destination);
+
 	if (streq(field_text(record, "verdict"), "allow"))
-		tally(summary, NETWORK, destination_of(record));
+		tally(summary, NETWORK, take_ptr(&destination));
+	else
+		set_note(row_for(summary, DENIED, refusal), field_text(record, "rule"));
 }
 
 static void see_incoming(struct summary *summary, const json_t *record)

@@ -34,7 +34,8 @@ LINT_WARNINGS := -Wduplicated-branches -Wduplicated-cond -Wlogical-op -Wnull-der
 
 CPPCHECK := cppcheck --quiet --error-exitcode=1 --template=gcc --std=c11 --platform=unix64 \
 	--enable=warning,performance,portability --inline-suppr --library=gnu \
-	--suppressions-list=tools/lint/cppcheck-suppressions -D__GNUC__ -D__x86_64__
+	--suppressions-list=tools/lint/cppcheck-suppressions -D__GNUC__ -D__x86_64__ \
+	'-Djson_object_foreach(object,key,value)=while (((key) = json_key(object)) && ((value) = json_value(object)))'
 
 # By default the analyzer spends seconds on each function with a loop, which CI has no time for.
 ANALYZER_NODES ?= 25000

@@ -160,9 +160,14 @@ static int connect_for(struct audit *audit, enum audit_reporter reporter, uint64
 
 	buf_put_u32(&payload, reporter);
 	buf_put_u64(&payload, job);
-	if (control_send(audit->writer.socket, CONTROL_AUDIT, &payload, &theirs, 1) < 0)
-		return -1;
-	return take_fd(&ours);
+
+	const int err = control_send(audit->writer.socket, CONTROL_AUDIT, &payload, &theirs, 1);
+	automessage struct control_message cause = { 0 };
+
+	/* A writer that has already left may have said why. */
+	if (err == -EPIPE)
+		(void)await_writer(audit, &cause);
+	return err < 0 ? -1 : take_fd(&ours);
 }
 
 int audit_connect(struct audit *audit, enum audit_reporter reporter)

@@ -10,7 +10,7 @@ static int check_words(const struct options *options, struct buf *why)
 	const char *action = options->operands[0];
 	const bool verifies = streq(action, "verify");
 
-	if (!verifies && !streq(action, "show"))
+	if (!verifies && !streq(action, "show") && !streq(action, "policy"))
 		return explain(why, -EINVAL,
 			       "audit takes show, verify or policy, and then the file; not '%s'",
 			       action);
