@@ -35,14 +35,13 @@ typedef uint32_t view_ref;
 #define VIEW_IDENTIFY 0x72736278766965ULL
 
 /* The calls that the stub may answer. */
-#define VIEW_CALLS(X)                                                                             \
-	X(stat)                                                                                   \
-	X(lstat)                                                                                  \
-	X(fstat)                                                                                  \
-	X(newfstatat)                                                                             \
-	X(statx) X(access) X(faccessat) X(faccessat2) X(readlink) X(readlinkat) X(open) X(openat) \
-		X(getdents64) X(getcwd) X(fcntl) X(getuid) X(geteuid) X(getgid) X(getegid)        \
-			X(getresuid) X(getresgid)
+/* clang-format off */
+#define VIEW_CALLS(X) \
+	X(stat) X(lstat) X(fstat) X(newfstatat) X(statx) \
+	X(access) X(faccessat) X(faccessat2) X(readlink) X(readlinkat) \
+	X(open) X(openat) X(getdents64) X(getcwd) X(fcntl) \
+	X(getuid) X(geteuid) X(getgid) X(getegid) X(getresuid) X(getresgid)
+/* clang-format on */
 
 static inline bool view_may_answer(long nr)
 {
@@ -145,8 +144,11 @@ static inline uint32_t view_hash(view_ref folder, const char *bytes, uint32_t le
 {
 	uint32_t hash = folder * 0x9e3779b1U;
 
-	for (uint32_t i = 0; i < length; i++)
+	for (uint32_t i = 0; i < length; i++) {
+		/* The analyser cannot follow a struct view_inode byte by byte. */
+		/* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult) */
 		hash = (hash ^ (uint8_t)bytes[i]) * 0x01000193U;
+	}
 	return hash ^ hash >> 15;
 }
 

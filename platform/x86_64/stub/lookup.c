@@ -166,11 +166,11 @@ static int walk(struct lookup *lookup, struct rest path, bool follow)
 		if (!is_valid(lookup, lookup->node))
 			return UNKNOWN;
 		fresh = false;
-		if (path.next == path.end && depth == 0)
-			return !wants_folder || S_ISDIR(mode_of(lookup, lookup->node)) ? 0
-										       : UNKNOWN;
-		if (path.next == path.end)
+		if (path.next == path.end) {
+			if (depth == 0)
+				break;
 			path = stack[--depth];
+		}
 
 		const char *name = path.next;
 		while (path.next < path.end && *path.next != '/')
@@ -197,6 +197,7 @@ static int walk(struct lookup *lookup, struct rest path, bool follow)
 		path.end = path.next + length;
 		fresh = true;
 	}
+	return !wants_folder || S_ISDIR(mode_of(lookup, lookup->node)) ? 0 : UNKNOWN;
 }
 
 int lookup_path(struct lookup *lookup, int dirfd, uint64_t path, int flags)

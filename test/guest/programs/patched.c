@@ -215,10 +215,11 @@ static void *ask_often(void *unused)
 static void crowd(void)
 {
 	const struct itimerval often = { { 0, 2000 }, { 0, 2000 } };
+	const struct sigaction action = { .sa_handler = ask_in_handler, .sa_flags = SA_RESTART };
 	pthread_t threads[THREADS];
 	int status;
 
-	require(signal(SIGALRM, ask_in_handler) != SIG_ERR && !setitimer(ITIMER_REAL, &often, NULL),
+	require(!sigaction(SIGALRM, &action, NULL) && !setitimer(ITIMER_REAL, &often, NULL),
 		"no timer");
 	for (size_t i = 0; i < THREADS; i++)
 		require(pthread_create(&threads[i], NULL, ask_often, NULL) == 0, "no thread");
