@@ -17,8 +17,10 @@
 #define MIN_PERIOD_NS (2 * NS_PER_MS)
 #define MAX_PERIOD_NS (2 * NS_PER_SEC)
 
-/* For a guest that runs only between the host's clock ticks. */
-#define DORMANT_PERIOD_NS (60 * NS_PER_SEC)
+/* Samples go on, this much slower, for a guest that runs only between the host's clock ticks. */
+#define DORMANT_SLOWDOWN 32
+#define MIN_DORMANT_PERIOD_NS NS_PER_SEC
+#define MAX_DORMANT_PERIOD_NS (60 * NS_PER_SEC)
 
 /* Sampling takes one part in this many of the sentry's time, at most. */
 #define PERIOD_PER_COST 4
@@ -76,6 +78,13 @@ static void schedule(struct timer *timer, int64_t left, int64_t cost)
 		    monotonic_ns() + MAX(MAX(period, MIN_PERIOD_NS), cost * PERIOD_PER_COST));
 }
 
+static int64_t dormant_period(int64_t left)
+{
+	int64_t period = MIN(left, MAX_DORMANT_PERIOD_NS / DORMANT_SLOWDOWN) * DORMANT_SLOWDOWN;
+
+	return MAX(period, MIN_DORMANT_PERIOD_NS);
+}
+
 static int64_t time_to_first_limit(uint64_t memory)
 {
 	int64_t disk_left = time_to_fill(limits.disk_bytes, quota_used(), LIMIT_DISK);
@@ -105,7 +114,7 @@ static void sample(struct timer *timer)
 		return;
 	dormant = idle_begin(limits_sample);
 	if (dormant)
-		timer_start(timer, start + DORMANT_PERIOD_NS);
+		timer_start(timer, start + dormant_period(left));
 	else
 		schedule(timer, left, monotonic_ns() - start);
 }
