@@ -206,15 +206,15 @@ Test(audit, ties_each_exec_to_its_labels_and_records_the_hosts_acts)
 	assert_output(
 		run("up a --audit log --audit-io 1k --label team=x --label call=none;"
 		    "printf in | runsbx exec a --label call=1 -- sh -c 'cat >one';"
-		    "events result labels; status runsbx exec a -q --label call=2 --timeout 100ms"
-		    " -- sleep 60;"
+		    "events result labels; runsbx exec a -q --label call=2 --max-output 1"
+		    " -- sh -c 'echo xx; sleep 60' >/dev/null || echo $?;"
 		    "runsbx cp a:$PWD/one got; runsbx cp got a:/tmp; runsbx tar a --file a.tar;"
 		    "runsbx pause a; runsbx resume a; runsbx fork a b --detach; inside b 'rm one';"
 		    "runsbx delete a b; events stdin,limit,remove event job labels;"
 		    "events open path labels | grep /one; events request action path;"
 		    "runsbx audit show log --label call=2 | grep -c -e one -e cat || :; verdict "
 		    "log"),
-		"{'team': 'x', 'call': '1'}\n124\nstdin 1 {'team': 'x', 'call': '1'}\n"
+		"{'team': 'x', 'call': '1'}\n137\nstdin 1 {'team': 'x', 'call': '1'}\n"
 		"limit 2 {'team': 'x', 'call': '2'}\nremove 1 {'team': 'x', 'call': 'none'}\n"
 		"./one {'team': 'x', 'call': '1'}\ncopy-out ./one\ncopy-in /tmp\nexport\npause\n"
 		"resume\nfork\ndelete\ndelete\n0\nintact: ok\n");
