@@ -234,7 +234,7 @@ static void see_read(struct summary *summary, const json_t *record)
 		"/usr",   "/lib",
 		"/lib64", "/bin",
 		"/proc",  "/sys",
-		"/dev",   summary->folder && summary->folder[1] ? summary->folder : "/usr"
+		"/dev",   summary->folder && !streq(summary->folder, "/") ? summary->folder : "/usr"
 	};
 	autofree char *path = field_exact(record, "path");
 
