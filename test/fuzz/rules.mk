@@ -7,7 +7,8 @@ FUZZ_TARGETS := $(filter-out seeds,$(basename $(notdir $(wildcard test/fuzz/*.c)
 # libFuzzer needs clang, so the targets are built by a make of their own, with $(FUZZ) as BUILD.
 $(FUZZ_TARGETS:%=$(BUILD)/fuzzer-%): $(BUILD)/fuzzer-%: $(BUILD)/obj/test/fuzz/%.o \
 		$(RELAY_LIBRARY) $(LIBRARY)
-	$(CC) $(SANITIZER) -fsanitize=fuzzer $(ALL_LDFLAGS) -o $@ $^ $(RELAY_LIBS) $(FUZZ_LIBS)
+	$(CC) $(SANITIZER) -fsanitize=fuzzer $(ALL_LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) \
+		$(RELAY_LIBS) $(FUZZ_LIBS)
 
 $(BUILD)/fuzzer-sites: $(call objects,$(SITES_SOURCES))
 $(BUILD)/fuzzer-sites: FUZZ_LIBS = $(SITES_LIBS)
