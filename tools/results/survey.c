@@ -99,9 +99,10 @@ static enum conflict find_conflict(const struct result *result)
 		return base->kind == BASE_ABSENT ? CONFLICT_UNSEEN : CONFLICT_UNRECORDED;
 	if (base->veiled)
 		return CONFLICT_UNSEEN;
-	return result->parent->stale || time_compare(result->host.st_ctim, base->seen) > 0
-		       ? CONFLICT_CHANGED
-		       : CONFLICT_NONE;
+	if (result->parent && result->parent->stale)
+		return CONFLICT_CHANGED;
+	return time_compare(result->host.st_ctim, base->seen) > 0 ? CONFLICT_CHANGED
+								  : CONFLICT_NONE;
 }
 
 /* A file that was moved without being readable comes as a deletion alone. */
