@@ -25,6 +25,9 @@ $(BUILD)/fuzzer-record $(BUILD)/fuzzer-audit_log: $(BUILD)/libtools.a \
 $(BUILD)/fuzzer-record $(BUILD)/fuzzer-audit_log: FUZZ_LIBS = $(BUILD)/libtools.a $(LIBRARY) \
 	-ljansson -lnettle
 
+$(BUILD)/fuzzer-policy: $(BUILD)/libtools.a
+$(BUILD)/fuzzer-policy: FUZZ_LIBS = $(BUILD)/libtools.a $(LIBRARY)
+
 $(BUILD)/seeds: $(call objects,test/fuzz/seeds.c) $(LIBRARY)
 	$(CC) $(SANITIZER) $(ALL_LDFLAGS) -o $@ $^
 
@@ -44,6 +47,7 @@ fuzzers:
 	@mkdir -p $(FUZZ)/corpus/record $(FUZZ)/corpus/audit_log
 	@split -l 6 test/e2e/audit-v1.jsonl $(FUZZ)/corpus/audit_log/seed-
 	@printf '\3\0\0\0a\0\2\0\0\0b\377' >$(FUZZ)/corpus/record/seed
+	@install -D -m 644 -t $(FUZZ)/corpus/policy test/e2e/policy-v1.policy
 	@cp test/e2e/layer-v1.tar.gz $(FUZZ)/corpus/archive
 	@gzip -dc test/e2e/layer-v1.tar.gz | split -b 6144 - $(FUZZ)/corpus/archive/seed-
 	@$(CC) -I. -shared -nostdlib -Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=16 \

@@ -15,9 +15,8 @@
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/mounts.h"
 #include "tools/runsbx/paths.h"
+#include "tools/runsbx/policy_file.h"
 #include "tools/runsbx/project.h"
-
-#define POLICY_VERSION 1
 
 /* With more than this to show in one folder, the policy names the folder. */
 #define MAX_SIBLINGS 8
@@ -332,36 +331,19 @@ static json_t *paths_to_show(const struct trial *trial)
 	return shown;
 }
 
-/* "NAME = VALUE", in quotes unless it is plain. A NULL `value` writes a switch. */
-static void put_line(struct buf *out, const char *name, const char *value)
-{
-	autobuf struct buf quoted = { 0 };
-	bool plain = true;
-
-	for (const char *c = value ?: "true"; *c; c++) {
-		plain &= isalnum((unsigned char)*c) || strchr("_-+./:@*~,=%[]?", *c);
-		if (strchr("\"\\$", *c))
-			buf_append(&quoted, "\\", 1);
-		buf_append(&quoted, c, 1);
-	}
-	buf_printf(out, "%s = %s", name, plain ? "" : "\"");
-	append_escaped(out, quoted.data ?: "");
-	buf_printf(out, "%s\n", plain ? "" : "\"");
-}
-
 static void put_view(const struct trial *trial, struct buf *out)
 {
 	json_auto_t *shown = paths_to_show(trial);
 	const char *path;
 	json_t *unused;
 
-	put_line(out, "view", "project");
+	policy_append(out, "view", "project");
 	json_object_foreach(shown, path, unused)
 	{
 		autofree char *folder = folder_of(path);
 
 		if (!find_above(shown, folder))
-			put_line(out, "show", path);
+			policy_append(out, "show", path);
 	}
 }
 
@@ -379,14 +361,14 @@ static void put_mounts(const struct trial *trial, struct buf *out)
 		if (!field_flag(mount, "used"))
 			continue;
 		if (changed && streq(source, path)) {
-			put_line(out, "share", path);
+			policy_append(out, "share", path);
 			continue;
 		}
 		buf_printf(&spec, "type=bind");
 		mounts_append_field(&spec, "source", source);
 		mounts_append_field(&spec, "destination", path);
 		buf_printf(&spec, "%s", changed ? "" : ",readonly");
-		put_line(out, "mount", spec.data);
+		policy_append(out, "mount", spec.data);
 	}
 }
 
@@ -395,13 +377,14 @@ static void put_network(const struct trial *trial, struct buf *out)
 	const char *name;
 	json_t *connected;
 
-	json_object_foreach(trial->destinations, name, connected) put_line(out, "allow-net", name);
+	json_object_foreach(trial->destinations, name, connected)
+		policy_append(out, "allow-net", name);
 	/* Resolvers also try names that do not exist, with each search domain. */
 	json_object_foreach(trial->hosts, name, connected)
 	{
 		if (name[0] && !json_is_true(connected)) {
 			buf_printf(out, "# Only looked up: ");
-			put_line(out, "allow-net", name);
+			policy_append(out, "allow-net", name);
 		}
 	}
 }
@@ -433,7 +416,7 @@ static void put_secret(const struct trial *trial, const char *name, const char *
 		buf_printf(out, "# Only the command line can give this: ");
 	else if (!json_object_get(trial->secrets, spec.name))
 		buf_printf(out, "# Never sent: ");
-	put_line(out, name, value);
+	policy_append(out, name, value);
 }
 
 static bool has_identity(const struct trial *trial)
@@ -473,7 +456,7 @@ static void put_flag(const struct trial *trial, const char *flag, struct buf *ou
 		put_secret(trial, name, value, out);
 	else if (is_listed(name, kept) || (streq(name, "identity-key") && has_identity(trial)) ||
 		 (streq(name, "show") && was_shown_for_something(trial, value)))
-		put_line(out, name, value);
+		policy_append(out, name, value);
 }
 
 int derive_policy(struct reading *reading, struct buf *out, struct buf *why)
@@ -506,7 +489,7 @@ int derive_policy(struct reading *reading, struct buf *out, struct buf *why)
 	if (!trial.has_own_root)
 		put_view(&trial, out);
 	if (!trial.wrote)
-		put_line(out, "read-only", NULL);
+		policy_append(out, "read-only", NULL);
 	put_mounts(&trial, out);
 	put_network(&trial, out);
 	return EXIT_SUCCESS;

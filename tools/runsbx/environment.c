@@ -1,5 +1,7 @@
 #include "tools/runsbx/environment.h"
 
+#include <fnmatch.h>
+
 #include "tools/runsbx/envfile.h"
 #include "tools/runsbx/textfile.h"
 
@@ -17,9 +19,33 @@ static bool is_allowed(const char *entry)
 
 	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++) {
 		if (skip_prefix(entry, prefixes[i]))
-			return strchr(entry, '=');
+			return true;
 	}
 	return false;
+}
+
+/* An item that is a plain name matches itself, and one with a value matches nothing. */
+static bool matches_any(const struct strlist *patterns, const char *entry)
+{
+	if (patterns->count == 0)
+		return false;
+
+	autofree char *name = xasprintf("%.*s", (int)strcspn(entry, "="), entry);
+	for (size_t i = 0; i < patterns->count; i++) {
+		if (!strchr(patterns->items[i], '=') && fnmatch(patterns->items[i], name, 0) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* A pattern widens the allow-list, so whatever sets a variable by name goes before it. */
+static bool passes(const struct environment *environment, const struct options *options,
+		   const char *entry)
+{
+	if (!strchr(entry, '=') || matches_any(&options->dropped_env, entry))
+		return false;
+	return (!environment->only_entries && is_allowed(entry)) ||
+	       matches_any(&options->env, entry);
 }
 
 /* "NAME=VALUE" itself, or the caller's entry for a bare "NAME", or NULL if there is none. */
@@ -93,7 +119,7 @@ int environment_build(struct environment *environment, const struct options *opt
 		return err;
 	for (size_t i = 0; i < environment->placeholders.count; i++)
 		strlist_add(entries, xstrdup(environment->placeholders.items[i]));
-	while (!environment->only_entries && caller[inherited])
+	while (caller[inherited])
 		inherited++;
 
 	autofree struct candidate *candidates =
@@ -101,7 +127,7 @@ int environment_build(struct environment *environment, const struct options *opt
 
 	/* Backwards, since getenv() finds the first of a name that is there twice. */
 	while (inherited-- > 0) {
-		if (is_allowed(caller[inherited]))
+		if (passes(environment, options, caller[inherited]))
 			candidates[count++].entry = caller[inherited];
 	}
 	for (size_t i = 0; i < entries->count; i++) {

@@ -15,8 +15,9 @@ struct environment {
 };
 
 /*
- * Takes the allowed variables of `caller`, then any `entries`, each --env-file and each --env; the
- * last value of a name wins. Zero `environment` first, and free it whatever the result.
+ * Takes the variables of `caller` that are allowed or match a pattern of --env, then any `entries`,
+ * each --env-file and each --env; the last value of a name wins. Zero `environment` first, and free
+ * it whatever the result.
  */
 int environment_build(struct environment *environment, const struct options *options,
 		      char *const *caller, struct buf *why);

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "tools/runsbx/policy_file.h"
 #include "tools/runsbx/tracing.h"
 #include "tools/runsbx/values.h"
 
@@ -16,6 +17,20 @@ static int add_env(struct options *options, const char *value)
 static int add_env_file(struct options *options, const char *value)
 {
 	strlist_add(&options->env_files, xstrdup(value));
+	return 0;
+}
+
+static int add_dropped_env(struct options *options, const char *value)
+{
+	if (strchr(value, '='))
+		return -EINVAL;
+	strlist_add(&options->dropped_env, xstrdup(value));
+	return 0;
+}
+
+static int add_policy(struct options *options, const char *value)
+{
+	strlist_add(&options->policies, xstrdup(value));
 	return 0;
 }
 
@@ -249,8 +264,8 @@ const struct flag flags[] = {
 		.name = "env",
 		.letter = 'e',
 		.value = "K[=V]",
-		.help = "set a variable; K alone passes your own value",
-		.expects = "NAME=VALUE or NAME",
+		.help = "set a variable; K or 'K*' alone passes your own",
+		.expects = "NAME=VALUE, NAME or a pattern of names",
 		.set = add_env,
 		.sensitive = true,
 		.once = true,
@@ -262,6 +277,14 @@ const struct flag flags[] = {
 		.expects = "a file",
 		.set = add_env_file,
 		.once = true,
+	},
+	{
+		.name = "drop-env",
+		.value = "GLOB",
+		.help = "keep these from passing by default or by a pattern",
+		.expects = "a name or a pattern of names",
+		.set = add_dropped_env,
+		.sensitive = true,
 	},
 	{
 		.name = "workdir",
@@ -355,6 +378,7 @@ const struct flag flags[] = {
 		.help = "hide what matches; a bare name matches at any depth",
 		.expects = "a path or a pattern",
 		.set = add_hidden,
+		.glob = true,
 	},
 	{
 		.name = "show",
@@ -685,6 +709,15 @@ const struct flag flags[] = {
 	},
 	{
 		.heading = "Other",
+		.name = "policy",
+		.value = "FILE",
+		.help = "read flags from FILE, one name = value a line",
+		.expects = "a file",
+		.set = add_policy,
+		.expand = policy_read,
+		.once = true,
+	},
+	{
 		.name = "platform",
 		.value = "NAME",
 		.help = "catch syscalls by auto (default), notify or ptrace",

@@ -1,4 +1,4 @@
-/* The table of flags, which drives parsing and help. */
+/* The table of flags, which drives parsing, policies, help, the man page and completions. */
 #pragma once
 
 #include "tools/runsbx/options.h"
@@ -20,6 +20,10 @@ struct flag {
 	const char *implied;
 	/* The value may hold a secret, so no message repeats it. */
 	bool sensitive;
+	/* The value is a pattern, whose reader takes care of a leading "~". */
+	bool glob;
+	/* For a flag that stands for others: sets those, after its own setter. */
+	int (*expand)(struct options *options, const char *value, struct buf *why);
 
 	/* A switch has no setter: it stores true, or what follows '=', in a bool of the options. */
 	size_t field;
@@ -28,3 +32,14 @@ struct flag {
 
 extern const struct flag flags[];
 extern const size_t flag_count;
+
+/* The row with that long name, or NULL. */
+const struct flag *flag_named(const char *name);
+
+/* The row that a mistyped name most likely meant, among those that `counts` takes; NULL takes all.
+ */
+const struct flag *flag_nearest(const char *name, bool (*counts)(const struct flag *));
+
+/* Acts on one flag. `value` is NULL where none was given, and must outlive `options`. */
+int flag_apply(struct options *options, const struct flag *flag, const char *value,
+	       struct buf *why);

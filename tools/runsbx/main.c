@@ -38,7 +38,7 @@ static const struct verb verbs[] = {
 	{ "exec", "ID [FLAGS] [--] CMD...", "run CMD in that sandbox", verb_exec,
 	  .form = ID_AND_COMMAND, .least = 1, .most = ANY,
 	  .flags = "env env-file workdir user pass-fd timeout max-output report label trace "
-		   "show-denied" },
+		   "show-denied drop-env policy" },
 	{ "wait", "ID", "wait for its command, and exit with that status", verb_wait, .least = 1,
 	  .most = 1 },
 	{ "list", "[--json]", "show the sandboxes that have an id", verb_list, .flags = "json" },

@@ -4,7 +4,7 @@
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/values.h"
 
-static const struct flag *find_by_name(const char *name)
+const struct flag *flag_named(const char *name)
 {
 	for (size_t i = 0; i < flag_count; i++) {
 		if (streq(flags[i].name, name))
@@ -22,7 +22,7 @@ static const struct flag *find_by_letter(char letter)
 	return NULL;
 }
 
-static const struct flag *find_nearest(const char *name)
+const struct flag *flag_nearest(const char *name, bool (*counts)(const struct flag *))
 {
 	const struct flag *nearest = flags;
 	size_t least = SIZE_MAX;
@@ -33,7 +33,7 @@ static const struct flag *find_nearest(const char *name)
 		/* An abbreviation is one mistake, however much it leaves out. */
 		if (skip_prefix(flags[i].name, name))
 			distance = MIN(distance, 1);
-		if (distance < least) {
+		if (distance < least && (!counts || counts(&flags[i]))) {
 			least = distance;
 			nearest = &flags[i];
 		}
@@ -71,13 +71,27 @@ static int set_value(const struct flag *flag, struct options *options, const cha
 	return explain(why, err, "--%s takes %s, not '%s'", flag->name, flag->expects, value);
 }
 
+int flag_apply(struct options *options, const struct flag *flag, const char *value, struct buf *why)
+{
+	int err = flag->set ? set_value(flag, options, value, why)
+			    : set_switch(flag, options, value, why);
+
+	if (err < 0)
+		return err;
+	options->given[flag - flags] = true;
+	if (!flag->once && !flag->verb_only)
+		strlist_add(&options->heritage,
+			    xasprintf("--%s=%s", flag->name, value ? value : "true"));
+	return flag->expand ? flag->expand(options, value, why) : 0;
+}
+
 /* Finds the flag that `word` names, and the value that is joined to it or NULL. */
 static const struct flag *identify(const char *word, const char **value, struct buf *why)
 {
 	const bool is_long = word[1] == '-';
 	const char *start = word + (is_long ? 2 : 1), *end = start + strcspn(start, "=");
 	autofree char *name = xasprintf("%.*s", (int)(end - start), start);
-	const struct flag *flag = find_by_name(name);
+	const struct flag *flag = flag_named(name);
 
 	*value = *end ? end + 1 : NULL;
 	if (is_long && flag)
@@ -93,7 +107,7 @@ static const struct flag *identify(const char *word, const char **value, struct 
 		}
 	}
 	explain(why, -EINVAL, "unknown flag %.*s; the nearest is --%s, and --help lists them all",
-		(int)(end - word), word, find_nearest(name)->name);
+		(int)(end - word), word, flag_nearest(name, NULL)->name);
 	return NULL;
 }
 
@@ -110,19 +124,14 @@ int options_parse(struct options *options, char *const *words, struct buf *why)
 		const struct flag *flag = identify(word, &value, why);
 		if (!flag)
 			return -EINVAL;
-		options->given[flag - flags] = true;
 		if (!value)
 			value = flag->implied;
 		if (flag->set && !value && *words && !streq(*words, "--"))
 			value = *words++;
 
-		int err = flag->set ? set_value(flag, options, value, why)
-				    : set_switch(flag, options, value, why);
+		int err = flag_apply(options, flag, value, why);
 		if (err < 0)
 			return err;
-		if (!flag->once && !flag->verb_only)
-			strlist_add(&options->heritage,
-				    xasprintf("--%s=%s", flag->name, value ? value : "true"));
 	}
 	options->operands = words;
 	return 0;
@@ -136,6 +145,9 @@ void options_free(struct options *options)
 	strlist_free(&options->heritage);
 	strlist_free(&options->env);
 	strlist_free(&options->env_files);
+	strlist_free(&options->dropped_env);
+	strlist_free(&options->policies);
+	strlist_free(&options->policy_values);
 	strlist_free(&options->hidden);
 	strlist_free(&options->shown);
 	strlist_free(&options->mounts);

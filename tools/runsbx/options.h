@@ -1,6 +1,6 @@
 /*
- * The flags. One table in flags.c drives parsing and help: to add a flag, add a field here, and
- * a setter and a row there.
+ * The flags. One table in flags.c drives parsing, policies, help and completions: to add a flag,
+ * add a field here, and a setter and a row there.
  */
 #pragma once
 
@@ -14,13 +14,13 @@
 #define STANDARD_STREAMS 3
 #define MAX_PASSED_FDS (CONTROL_MAX_FDS - STANDARD_STREAMS)
 
-/* Zeroed, it holds the defaults. Plain strings point into the words that were parsed. */
+/* Zeroed, it holds the defaults. Plain strings point into the parsed words or `policy_values`. */
 struct options {
 	struct sandbox_config config;
 	struct net_options net;
 	struct secret_options secret;
 	struct audit_options audit;
-	struct strlist env, env_files;
+	struct strlist env, env_files, dropped_env;
 	struct strlist hidden, shown, mounts, shares;
 	const char *workdir, *user, *report, *cgroup;
 	const char *rootfs;
@@ -42,6 +42,8 @@ struct options {
 	bool detach, force;
 	bool quiet, json, help, version;
 
+	/* The policy files that were read, and the values that their lines gave. */
+	struct strlist policies, policy_values;
 	/* Which rows of the table were given. */
 	bool given[MAX_FLAGS];
 	/* Those flags that a fork is to have too, each as --name=value. */
