@@ -77,11 +77,15 @@ $(SENTRY): $(call objects,sentry/main.c) $(LIBRARY)
 install: all
 	install -D -m 755 $(RUNSBX) "$(DESTDIR)$(PREFIX)/bin/runsbx"
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/libexec/runsbx" $(HELPERS)
+	for file in $(SHARED_FILES); do \
+		install -D -m 644 $(BUILD)/$$file "$(DESTDIR)$(PREFIX)/$$file" || exit; done
+	install -D -m 755 tools/ci/make-shell "$(DESTDIR)$(PREFIX)/share/runsbx/make-shell"
 
 uninstall:
 	rm -f "$(DESTDIR)$(PREFIX)/bin/runsbx" \
 		$(patsubst $(BUILD)/%,"$(DESTDIR)$(PREFIX)/%",$(HELPERS))
-	-rmdir "$(DESTDIR)$(PREFIX)/libexec/runsbx"
+	rm -f $(patsubst %,"$(DESTDIR)$(PREFIX)/%",$(SHARED_FILES) share/runsbx/make-shell)
+	-rmdir "$(DESTDIR)$(PREFIX)/libexec/runsbx" "$(DESTDIR)$(PREFIX)/share/runsbx"
 
 clean:
 	rm -rf $(BUILD)

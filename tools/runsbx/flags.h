@@ -8,7 +8,7 @@ struct flag {
 	const char *name;
 	char letter;
 	const char *help;
-	/* It does not describe a sandbox, so only a verb that lists it in main.c takes it. */
+	/* It does not describe a sandbox, so only a verb that lists it in its row takes it. */
 	bool verb_only;
 	/* It is about this one run, so a fork does not inherit it. Nor does it any `verb_only`. */
 	bool once;

@@ -3,80 +3,11 @@
 
 #include "tools/runsbx/flags.h"
 #include "tools/runsbx/message.h"
-#include "tools/runsbx/verbs.h"
-
-enum operand_form {
-	PLAIN,          /* flags may come anywhere among the operands */
-	COMMAND,        /* flags end at the command's first word */
-	ID_AND_COMMAND, /* the same, with an id somewhere before that */
-};
-
-#define ANY SIZE_MAX
-
-struct verb {
-	const char *name, *usage, *help;
-	int (*run)(const struct options *options);
-	/* The names of the flags that it takes, besides COMMON_FLAGS, with spaces between them. */
-	const char *flags;
-	/* How many operands it takes, not counting an id before a command. */
-	size_t least, most;
-	enum operand_form form;
-	/* It also takes every flag that describes a sandbox. */
-	bool plans_sandbox;
-};
-
-/* Cloud Run's clients give the streams' flags to any verb. */
-#define COMMON_FLAGS "stdin stdout stderr quiet"
-
-/* The first is meant where none is named. */
-static const struct verb verbs[] = {
-	{ "do", "[FLAGS] [--] CMD...", "run CMD in a new sandbox, then discard it", verb_do,
-	  .form = COMMAND, .most = ANY, .plans_sandbox = true, .flags = "sandbox-name" },
-	{ "run", "ID [FLAGS] [--detach] [-- CMD...]",
-	  "start a sandbox that more commands can enter", verb_run, .form = ID_AND_COMMAND,
-	  .most = ANY, .plans_sandbox = true, .flags = "detach" },
-	{ "exec", "ID [FLAGS] [--] CMD...", "run CMD in that sandbox", verb_exec,
-	  .form = ID_AND_COMMAND, .least = 1, .most = ANY,
-	  .flags = "env env-file workdir user pass-fd timeout max-output report label trace "
-		   "show-denied drop-env policy" },
-	{ "wait", "ID", "wait for its command, and exit with that status", verb_wait, .least = 1,
-	  .most = 1 },
-	{ "list", "[--json]", "show the sandboxes that have an id", verb_list, .flags = "json" },
-	{ "pause", "ID", "hold all of its processes, with their memory", verb_pause, .least = 1,
-	  .most = 1 },
-	{ "resume", "ID", "let them go on", verb_resume, .least = 1, .most = 1 },
-	{ "delete", "ID... [--force]", "end it, and discard its files", verb_delete, .least = 1,
-	  .most = ANY, .flags = "force" },
-	{ "fork", "ID NEW [--detach]", "start a sandbox with a copy of ID's files", verb_fork,
-	  .least = 2, .most = 2, .flags = "detach timeout idle-timeout" },
-	{ "tar", "ID [--file F]", "write its changes as an OCI layer", verb_tar, .least = 1,
-	  .most = 1, .flags = "file" },
-	{ "cp", "SRC DST", "copy files in or out; ID:PATH is in a sandbox", verb_cp, .least = 2,
-	  .most = 2 },
-	{ "diff", "ID|TAR [--patch] [--json]", "show what a sandbox has changed", verb_diff,
-	  .least = 1, .most = 1, .flags = "patch json only force rootfs disk" },
-	{ "apply", "ID|TAR [--only PATH]... [--dry-run]",
-	  "write its changes under this folder to the host", verb_apply, .least = 1, .most = 1,
-	  .flags = "only dry-run force disk" },
-	{ "prune", "", "remove the unpacked images that no sandbox uses", verb_prune, .most = 0 },
-	{ "approvals", "[ID] [--json]", "list the connections that wait under --ask-net",
-	  verb_approvals, .most = 1, .flags = "json" },
-	{ "approve", "REQUEST [--always]", "let one of them go ahead", verb_approve, .least = 1,
-	  .most = 1, .flags = "always" },
-	{ "deny", "REQUEST [--always]", "refuse it", verb_deny, .least = 1, .most = 1,
-	  .flags = "always" },
-	{ "explain", "[FLAGS] path PATH | net HOST:PORT",
-	  "say whether a command would reach that, and why", verb_explain, .most = ANY,
-	  .plans_sandbox = true },
-	{ "audit", "show|verify|policy FILE", "summarise a log, check it, or make a policy of it",
-	  verb_audit, .least = 2, .most = 2, .flags = "label audit-key expect" },
-	{ "doctor", "[--json]", "check what this host offers a sandbox", verb_doctor, .most = ANY,
-	  .flags = "json" },
-};
+#include "tools/runsbx/verb_table.h"
 
 static const struct verb *find_verb(const char *name)
 {
-	for (size_t i = 0; name && i < ARRAY_SIZE(verbs); i++) {
+	for (size_t i = 0; name && i < verb_count; i++) {
 		if (streq(verbs[i].name, name))
 			return &verbs[i];
 	}
@@ -94,13 +25,13 @@ static int print_help(void)
 	autobuf struct buf help = { 0 };
 
 	buf_printf(&help, "Usage: runsbx [FLAGS] -- CMD...\n");
-	for (size_t i = 0; i < ARRAY_SIZE(verbs); i++)
+	for (size_t i = 0; i < verb_count; i++)
 		buf_printf(&help, "       runsbx %s %s\n", verbs[i].name, verbs[i].usage);
 	buf_printf(&help,
 		   "\nRuns a command in a sandbox, where it sees the host's files, writes only to\n"
 		   "memory, and has neither the network nor your environment.\n"
 		   "\nVerbs:\n");
-	for (size_t i = 0; i < ARRAY_SIZE(verbs); i++)
+	for (size_t i = 0; i < verb_count; i++)
 		buf_printf(&help, "  %-22s %s\n", verbs[i].name, verbs[i].help);
 	options_describe(&help);
 	buf_printf(&help,
@@ -166,20 +97,12 @@ static int parse_words(struct options *options, enum operand_form form, char *co
 	return options_parse(options, options->operands + 1, why);
 }
 
-static bool takes(const struct verb *verb, const struct flag *flag)
-{
-	autofree char *names = xasprintf(" " COMMON_FLAGS " %s ", verb->flags ? verb->flags : "");
-	autofree char *name = xasprintf(" %s ", flag->name);
-
-	return (verb->plans_sandbox && !flag->verb_only) || strstr(names, name);
-}
-
 static int check_usage(const struct verb *verb, const struct options *options, struct buf *why)
 {
 	size_t count = 0;
 
 	for (size_t i = 0; i < flag_count; i++) {
-		if (options->given[i] && !takes(verb, &flags[i]))
+		if (options->given[i] && !verb_takes(verb, &flags[i]))
 			return explain(why, -EINVAL, "%s has no --%s; %s", verb->name,
 				       flags[i].name,
 				       verb->form == ID_AND_COMMAND && !flags[i].verb_only

@@ -1,4 +1,4 @@
-/* The verbs, a file each. main.c holds their table. */
+/* The verbs, a file each. verb_table.c holds their table. */
 #pragma once
 
 #include "tools/runsbx/options.h"
