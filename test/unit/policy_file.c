@@ -45,8 +45,7 @@ Test(policy_file, as_people_save_it)
 {
 	static const char *const spellings[] = {
 		"cpu-time=5",
-		"\xef\xbb\xbf"
-		"cpu-time = 5\r\n",
+		"\ufeffcpu-time = 5\r\n",
 		"# note\r\r \tCPU-Time\t=\t5 \t# note\r",
 		"export CPU_TIME=\"5\"\n",
 		"EXPORT cpu_time = '5' # $HOME\n",
