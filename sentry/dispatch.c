@@ -63,6 +63,7 @@ static long serve(struct tracee *tracee)
 	long result = fast_path_prepare(task_of(tracee));
 
 	served++;
+	huddle_note_call(task_of(tracee));
 	if (!result)
 		result = lock_catch_up(task_of(tracee), decide);
 	return result ? result : decide(tracee, 0);

@@ -36,6 +36,8 @@ static int describe(pid_t tid, struct proc_task *out)
 
 	if (!process || (!task && !process->last_cred))
 		return -ESRCH;
+	/* Its affinity and its processor may be read next. */
+	huddle_end();
 	describe_process(process, out);
 	if (!task)
 		return 0;

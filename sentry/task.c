@@ -216,6 +216,7 @@ void task_cloned(struct tracee *tracee, pid_t child)
 	struct task *task = task_new(child, process, cred_get(parent->actor.cred), fs);
 	task->parent_tid = process == parent->process ? parent->parent_tid : tracee->tid;
 	fast_path_enter(task, parent, parent->clone_flags);
+	huddle_note_child(task, parent);
 	shm_inherit(task, parent, parent->clone_flags);
 	sem_inherit(task, parent, parent->clone_flags);
 }
@@ -262,6 +263,7 @@ void task_exited(struct tracee *tracee, int status)
 	trace_task_exited(task, status);
 	task_end_clone(task);
 	fast_path_leave(task);
+	huddle_note_exit(task);
 	shm_leave(task);
 	sem_leave(task);
 	exec_request_free(task->exec);

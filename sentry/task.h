@@ -7,6 +7,7 @@
 #include "sentry/audit.h"
 #include "sentry/fast/path.h"
 #include "sentry/folder_reads.h"
+#include "sentry/huddle.h"
 #include "sentry/ipc/ipc.h"
 #include "sentry/observe/observe.h"
 
@@ -59,6 +60,7 @@ struct task {
 	struct trace *trace;
 	struct task_ipc ipc;
 	struct task_fast fast;
+	struct task_huddle huddle;
 	struct task_observed observed;
 	struct proc_name proc_name;
 };

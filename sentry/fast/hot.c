@@ -11,8 +11,8 @@
  * Working out a library's sites costs more, once. That starts at the first of these counts, and a
  * process that reaches the second waits for it.
  */
-#define CALLS_BEFORE_SEARCH (4 * CALLS_PER_TRY)
-#define CALLS_BEFORE_WAITING (8 * CALLS_PER_TRY)
+#define CALLS_BEFORE_SEARCH (6 * CALLS_PER_TRY)
+#define CALLS_BEFORE_WAITING (10 * CALLS_PER_TRY)
 
 #define MAX_MAPPINGS 4096
 #define MAX_TEXT_SIZE (512 << 20)

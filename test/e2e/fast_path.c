@@ -7,10 +7,10 @@
 #define ROUNDS 2000
 
 /* Those before a process is patched, and those of its start. */
-#define WARM_UP_CALLS 400
+#define WARM_UP_CALLS 480
 
 /* Has the shell patched, so that its `test` answers from the view. */
-#define WARM "for i in $(seq 300); do [ -e / ]; done;"
+#define WARM "for i in $(seq 400); do [ -e / ]; done;"
 
 static const char c_source[] =
 	"#include <dirent.h>\n#include <fcntl.h>\n#include <stdio.h>\n#include <stdlib.h>\n"
@@ -134,7 +134,7 @@ Test(fast_path, what_the_sentry_learns_of_the_host_is_passed_on)
 	const char *folder = TREE("dir/a", "dir/b", "dir/gone", "host/");
 	const char *mount =
 		xasprintf("type=bind,source=%s/dir,destination=%s/host", folder, folder);
-	const char *script = "-e '/' for 1..300; $, = ' ';"
+	const char *script = "-e '/' for 1..400; $, = ' ';"
 			     "sub names { opendir my $d, 'dir'; sort grep /\\w/, readdir $d }"
 			     "names; unlink 'host/gone'; open F, 'dir/gone'; say names;"
 			     "-s 'dir/a'; truncate 'host/a', 1; open F, 'dir/a'; say -s 'dir/a';"
@@ -216,7 +216,7 @@ Test(fast_path, can_be_turned_off)
 Test(fast_path, a_tracer_sees_every_call)
 {
 	const char *script =
-		"for i in $(seq 300); do [ -e / ]; done; "
+		"for i in $(seq 400); do [ -e / ]; done; "
 		"strace -e trace=%stat,%fstat,%lstat "
 		"sh -c 'for i in $(seq 500); do [ -e /usr/. ]; done' 2>&1 | grep -c /usr/[.]";
 

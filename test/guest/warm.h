@@ -5,6 +5,6 @@
 /* Asks enough questions that a sandbox is sure to have patched libc. */
 static inline void warm_fast_path(void)
 {
-	for (int i = 0; i < 260; i++)
+	for (int i = 0; i < 324; i++)
 		getuid();
 }
