@@ -10,7 +10,7 @@ static void write_path(const struct node *node, const char *name, char path[SUBJ
 {
 	const struct mount *top = list_first(mount_table(), struct mount, link);
 
-	if (node_path(node, top->root, path) < 0)
+	if (!top || node_path(node, top->root, path) < 0)
 		format_into(path, SUBJECT_SIZE, "...");
 
 	const size_t length = streq(path, "/") ? 0 : strlen(path);

@@ -51,6 +51,19 @@ static bool is_referred_to(const struct mapping *mapping, uint64_t instruction,
 	return instruction - mapping->start < size;
 }
 
+/* The task's own waiter may be in use for its call. */
+static int open_at_once(const struct task *task, struct node *file)
+{
+	struct waiter waiter = { 0 };
+	struct actor actor = task->actor;
+
+	actor.waiter = &waiter;
+
+	const int fd = file->ops->open(file, &actor, O_RDONLY);
+	waiter_reset(&waiter);
+	return fd;
+}
+
 static void add_region(const struct task *task, const struct mapping *mapping,
 		       struct regions *regions, struct observation *observation)
 {
@@ -62,7 +75,7 @@ static void add_region(const struct task *task, const struct mapping *mapping,
 	if (file && node_path(file, task->actor.fs->root, path) < 0)
 		path[0] = '\0';
 	if (file && S_ISREG(file->attr.mode) && file->ops->open && !file->mount->anonymous)
-		fd = file->ops->open(file, &task->actor, O_RDONLY);
+		fd = open_at_once(task, file);
 
 	const char *name = mapping->name[0] == '[' ? mapping->name : path;
 	const size_t length = strlen(name), kept = MIN(length, sizeof(region.name) - 1);

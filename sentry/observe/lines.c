@@ -47,7 +47,7 @@ void print_command(struct task *task, const char *const *argv, const char *const
 	buf_printf(&text, "execve(");
 	put_quoted(&text, path, strlen(path));
 	buf_printf(&text, ", [");
-	for (; argv[count] && count < MAX_WORDS; count++) {
+	for (; count < MAX_WORDS && argv[count]; count++) {
 		buf_printf(&text, count ? ", " : "");
 		put_text(&text, argv[count], MAX_WORD_LENGTH);
 	}

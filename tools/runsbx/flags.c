@@ -223,7 +223,11 @@ static int set_file(struct options *options, const char *value)
 
 static int set_trace(struct options *options, const char *value)
 {
-	options->trace = value;
+	/* As a policy file would have it. */
+	if (streq(value, "false"))
+		options->trace = NULL;
+	else
+		options->trace = streq(value, "true") ? TRACE_TO_STDERR : value;
 	return 0;
 }
 

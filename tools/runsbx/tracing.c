@@ -126,8 +126,9 @@ int tracing_finish(struct run *run, struct buf *why)
 		return 0;
 
 	/* A reader that is stuck must not prolong a run that was cut short. */
-	const bool hurried =
-		!run->outcome.reported || outcome_limit(&run->outcome) || run->told_to_end;
+	const bool hurried = !run->outcome.reported || outcome_limit(&run->outcome) ||
+			     run->told_to_end ||
+			     (run->id && outcome_signal(&run->outcome) == SIGKILL);
 
 	if (hurried && !ends_soon(printer)) {
 		autobuf struct buf ignored = { 0 };

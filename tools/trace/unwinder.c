@@ -22,12 +22,14 @@
 static struct iovec map_file(int fd)
 {
 	struct stat st;
-	void *bytes = fstat(fd, &st) < 0
-			      ? MAP_FAILED
-			      : mmap(NULL, (size_t)st.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+	struct iovec file = { 0 };
 
-	return bytes == MAP_FAILED ? (struct iovec){ 0 }
-				   : (struct iovec){ bytes, (size_t)st.st_size };
+	if (fstat(fd, &st) < 0)
+		return file;
+	file.iov_base = mmap(NULL, (size_t)st.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+	if (file.iov_base != MAP_FAILED)
+		file.iov_len = (size_t)st.st_size;
+	return file;
 }
 
 /* Leaves `output` as the only descriptor. */
