@@ -328,7 +328,8 @@ int run_sandbox(struct run *run)
 	tell_outcome(run);
 	server_finish(run->server, run->outcome.why.length ? run->outcome.why.data : "");
 	end_audit(run);
-	child_finish(&run->sentry, run->outcome.reported ? GRACE_NS : 0);
+	/* One that has told its end, or never got a command, leaves by itself. */
+	child_finish(&run->sentry, run->outcome.reported || run->outcome.failure ? GRACE_NS : 0);
 	cgroup_remove(&run->cgroup);
 	server_close(take_ptr(&run->server));
 	return leave(run);
