@@ -10,7 +10,10 @@ for script in job crawl index install.sh next-step; do
 	printf '#!/bin/sh\necho "%s"\n' "$script" >"$script"
 	chmod +x "$script"
 done
-echo '{"name": "app", "scripts": {"test": "true", "dev": "true", "build": "touch dist/a"}}' >package.json
+cat >package.json <<'END'
+{"name": "app", "scripts": {"test": "true", "dev": "true", "build": "touch dist/a",
+                            "start": "python3 -m http.server 3000"}}
+END
 echo '{"name": "app", "lockfileVersion": 3, "packages": {"": {"name": "app"}}}' >package-lock.json
 printf '%s=false\n' audit fund update-notifier >.npmrc
 printf '%s\n' 'Package: tool' 'Version: 1' 'Architecture: all' 'Maintainer: none' \
