@@ -1,4 +1,4 @@
-"""Usage: tls_site.py CERTIFICATE KEY. Serves the current folder on port 443, to those with a token."""
+"""Usage: tls_site.py CERTIFICATE KEY. Serves this folder on port 443, to those with a token."""
 
 import ssl
 import sys
