@@ -164,6 +164,9 @@ static int follow(struct walk *walk, struct node **node)
 	int length = link->ops->readlink(link, walk->actor, text);
 	if (length <= 0)
 		return length < 0 ? length : -ENOENT;
+	if (trail)
+		trail->followed(link);
+
 	char *spliced = xasprintf("%s%s", text, walk->rest);
 	free(walk->spliced);
 	walk->rest = walk->spliced = spliced;

@@ -24,7 +24,8 @@ struct place {
 
 /* The call that is being served. */
 static struct {
-	const struct task *task;
+	const struct task *task; /* NULL in the search for a command, which no process makes */
+	uint64_t job;
 	struct buf record;
 	/* Walks past the second are an exec's, for interpreters. */
 	struct place places[2];
@@ -92,6 +93,35 @@ static void begin_for(struct buf *record, const char *event, const struct proces
 	record_number(record, "pid", (uint64_t)pid_to_guest(process->pid));
 }
 
+/* Whether the caller's job has yet to record that path under that name. */
+static bool is_new(const struct buf *path, const struct buf *name)
+{
+	static uint64_t seen[REMEMBERED_PROBES];
+	const uint64_t hash = hash_bytes(path->data, path->length,
+					 hash_bytes(name->data, name->length, call.job));
+	uint64_t *slot = &seen[hash % REMEMBERED_PROBES];
+	const bool first = *slot != hash;
+
+	*slot = hash;
+	return first;
+}
+
+static void walk_followed(const struct node *link)
+{
+	autobuf struct buf path = { 0 };
+	autobuf struct buf record = { 0 };
+
+	spell(&path, link, "");
+	if (!is_new(&path, &(struct buf){ .data = (char *)"", .length = 1 }))
+		return;
+	if (call.task)
+		begin_for(&record, "follow", call.task->process);
+	else
+		record_begin(&record, "follow", call.job);
+	record_text(&record, "path", path.data);
+	record_send(&record);
+}
+
 static void hear_denial(const struct denial *denial)
 {
 	autobuf struct buf record = { 0 };
@@ -126,17 +156,30 @@ void audit_start(int socket)
 	egress_name_senders(job_of);
 }
 
-void audit_begin_call(const struct task *task)
+void audit_begin_search(uint64_t job)
 {
-	static const struct trail_hooks trail = { walk_begun, walk_reached };
+	static const struct trail_hooks trail = { walk_begun, walk_reached, walk_followed };
 
 	if (!record_is_on())
 		return;
-	call.task = task;
+	call.job = job;
 	call.walks = 0;
+	walk_set_trail(&trail);
+}
+
+void audit_end_search(void)
+{
+	walk_set_trail(NULL);
+}
+
+void audit_begin_call(const struct task *task)
+{
+	if (!record_is_on())
+		return;
+	call.task = task;
 	call.opens = call.may_create = call.connects = false;
 	buf_truncate(&call.record, 0);
-	walk_set_trail(&trail);
+	audit_begin_search(task->process->audit.job);
 }
 
 struct buf *audit_call(const char *event)
@@ -252,19 +295,6 @@ static void record_place(const struct place *place, const char *path_key, const 
 		record_text(&call.record, name_key, place->name.data);
 }
 
-static bool is_first_probe(const struct place *place)
-{
-	static uint64_t seen[REMEMBERED_PROBES];
-	const uint64_t hash = hash_bytes(
-		place->path.data, place->path.length,
-		hash_bytes(place->name.data, place->name.length, call.task->process->audit.job));
-	uint64_t *slot = &seen[hash % REMEMBERED_PROBES];
-	const bool first = *slot != hash;
-
-	*slot = hash;
-	return first;
-}
-
 /*
  * A call that sleeps is served again from its start, and gets its record then. But the open of a
  * FIFO and a connection have begun by now, and the first is resumed without a walk.
@@ -305,7 +335,7 @@ void audit_end_call(long result)
 		else
 			buf_truncate(&call.record, 0);
 	} else if (call.walks == 1 && call.places[0].mode && result != -EDEFERRED &&
-		   is_first_probe(&call.places[0])) {
+		   is_new(&call.places[0].path, &call.places[0].name)) {
 		record_text(audit_call("probe"), "type", type_name(call.places[0].mode));
 		record_place(&call.places[0], "path", "name");
 	}

@@ -23,6 +23,10 @@ struct process_audit {
 /* Takes over the writer's socket. */
 void audit_start(int socket);
 
+/* Around the search for a job's program, which only leaves records of the symlinks on the way. */
+void audit_begin_search(uint64_t job);
+void audit_end_search(void);
+
 /* Around each run of a handler. */
 void audit_begin_call(const struct task *task);
 void audit_end_call(long result);

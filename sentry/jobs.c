@@ -243,10 +243,15 @@ static int resolve_as(struct job *job, const struct actor *actor, const struct a
 {
 	struct command_spec spec = job->spec;
 	autofree const char **envp = merge_environment(spec.envp);
-	int err = enter_workdir(actor, &spec, refusal);
 
 	spec.envp = envp;
-	return err < 0 ? err : command_resolve(actor, &spec, user, &job->command, refusal);
+	audit_begin_search(spec.audit_job);
+
+	int err = enter_workdir(actor, &spec, refusal);
+	if (err == 0)
+		err = command_resolve(actor, &spec, user, &job->command, refusal);
+	audit_end_search();
+	return err;
 }
 
 /* Finds the user, the folder and the program, in the sandbox as it is now. */

@@ -189,10 +189,12 @@ static void spawn_command(const struct opening *opening, const struct actor *act
 	struct command command = { 0 };
 	struct refusal refusal;
 
+	audit_begin_search(opening->spec->audit_job);
 	if (command_resolve(actor, opening->spec, user, &command, &refusal) < 0 ||
 	    launch_describe(&request, opening->spec, opening->fds, &command, actor->cred,
 			    &refusal) < 0)
 		sandbox_refuse(&refusal);
+	audit_end_search();
 
 	pid_t pid = spawn_as_oom_victim(&request, opening->platform, opening->oom_score);
 	struct task *task = task_create_first(pid, actor->cred, actor->fs);

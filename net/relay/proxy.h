@@ -17,7 +17,7 @@ const struct destination *proxy_location(void);
 int proxy_ask(int fd, const struct destination *destination);
 
 /*
- * Reads on in the proxy's answer, of which `head` holds what has come so far, and takes nothing that
- * follows it. Returns 0 once the tunnel is open, -EAGAIN, or the error for the guest.
+ * Reads on in the proxy's answer, of which `head` holds what has come so far, and takes nothing
+ * that follows it. Returns 0 once the tunnel is open, -EAGAIN, or the error for the guest.
  */
 int proxy_read_answer(int fd, struct buf *head);

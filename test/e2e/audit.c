@@ -256,6 +256,61 @@ Test(audit, policy_shows_no_credentials_that_the_trial_did_not)
 		"2\n/.aws\n");
 }
 
+Test(audit, policy_grants_no_more_than_the_trial_had)
+{
+	assert_output(run("top=$PWD; mkdir -p work a/ro d/pub; echo secret >d/private; cd work;"
+			  "derive() { rm -f log; runsbx --audit log \"$@\";"
+			  " runsbx audit policy log | sed \"1,3d; s,$top,,g\"; };"
+			  "derive --mount type=bind,src=$top/a/ro,dst=$top/a/ro,readonly --"
+			  " sh -c \"mv $top/a $top/b; mkdir -p $top/a/ro; touch $top/a/ro/x\";"
+			  "derive --view project --show ../d/pub -- test -d $top/d;"
+			  "derive --read-only -- sh -c ': >/dev/shm/x'"),
+		      "mount = type=bind,source=/a/ro,destination=/a/ro,readonly\n"
+		      "show = /d/pub\nread-only = true\nread-only = true\n");
+}
+
+Test(audit, policy_keeps_the_symlinks_and_listings_that_the_trial_used)
+{
+	assert_output(
+		run("top=$PWD; mkdir work venv pub list; ln -s /bin/sh venv/sh; ln -s pub cur;"
+		    "echo 1 >pub/f; touch pub/other list/a list/b; cd work;"
+		    "printf '#!%s\\ncat ../cur/f ../list/a; ls ../list' $top/venv/sh >job;"
+		    "chmod +x job; runsbx --audit log -- ./job; runsbx audit policy log >policy;"
+		    "runsbx --policy policy -- sh -c './job; ls ../cur/'"),
+		"1\na\nb\n1\na\nb\nf\n");
+}
+
+Test(audit, no_flag_spoils_a_log)
+{
+	assert_output(
+		run("seq 20 >k1; seq 30 >k2; runsbx --audit log --audit-key /dev/fd/7 -- true 7<k1;"
+		    "for flag in report trace export-tar; do for file in ./log k1; do"
+		    " refused runsbx --audit log --audit-key k1 --$flag=$file -- true;"
+		    " done; done | grep -c 'would overwrite';"
+		    "refused runsbx --audit new --report ./new -- true | grep -c 'would overwrite';"
+		    "refused runsbx --audit log --audit-key k2 -- true | grep -c 'another "
+		    "--audit-key';"
+		    "runsbx --audit log --audit-key k1 -- true; verdict log --audit-key k1;"
+		    "runsbx explain --audit next path next || :"),
+		"6\n1\n1\nintact: ok\ndeny (--audit next)\n");
+}
+
+Test(audit, a_fork_that_cannot_join_the_chain_is_refused)
+{
+	assert_output(run("up a --audit /dev/fd/5 5>>log; up b --audit moved; mv moved away;"
+			  "for id in a b; do refused runsbx fork $id c --detach; done |"
+			  " grep -c \"parent's audit log\"; runsbx delete a b; verdict log"),
+		      "2\nintact: ok\n");
+}
+
+Test(audit, no_record_is_written_through_a_symlink)
+{
+	assert_output(run("echo kept >victim; ln -s victim out; for flag in audit report trace; do"
+			  " refused runsbx --$flag=out -- true; done | grep -c 'is a symlink';"
+			  "cat victim"),
+		      "3\nkept\n");
+}
+
 Test(audit, reads_a_log_of_version_1)
 {
 	assert_output(run("log=$SOURCE/test/e2e/audit-v1.jsonl; verdict $log;"

@@ -15,7 +15,7 @@ static void feed(int (*command)(struct reading *, struct buf *, struct buf *), c
 	autobuf struct buf why = { 0 };
 
 	REQUIRE(pwrite(reading.fd, data, size, 0) == (ssize_t)size);
-	REQUIRE(chain_init(&reading.chain, "", &why) == 0);
+	REQUIRE(chain_init(&reading.chain, -1, "", &why) == 0);
 	REQUIRE(command(&reading, &out, &why) == 0 || why.length > 0);
 	for (size_t i = 0; i < out.length; i++)
 		REQUIRE((unsigned char)out.data[i] >= ' ' || out.data[i] == '\n');

@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	for (size_t i = 0; i + 1 < body.length; i++)
 		REQUIRE((unsigned char)body.data[i] >= ' ');
-	REQUIRE(chain_init(&writer, "", &line) == 0 && chain_init(&reader, "", &line) == 0);
+	REQUIRE(chain_init(&writer, -1, "", &line) == 0 && chain_init(&reader, -1, "", &line) == 0);
 	chain_append(&writer, body.data, body.length - 1, &line);
 	REQUIRE(seal_parse(line.data, line.length - 1, &seal) == 0 && seal.seq == 1);
 	REQUIRE(chain_is_continued_by(&reader, line.data, line.length - 1, &seal));

@@ -102,6 +102,12 @@ Test(policy_file, what_would_silently_hide_nothing)
 	refuses("hide = \"${HOME}/x\"", "f:1: a policy expands no variables");
 	refuses("hide = *.pem, *.key", "f:1: a line holds one value");
 	refuses("hide = [\"a\",\"b\"]", "f:1: a line holds one value");
+	refuses("hide = .env,*.pem", "f:1: a line holds one value");
+	refuses("hide = .env *.pem", "f:1: a line holds one value");
+	refuses("hide = .env;secrets", "f:1: a line holds one value");
+	refuses("hide = ['.env']", "f:1: a line holds one value");
+	refuses("drop-env = A,B", "f:1: a line holds one value");
+	refuses("share = [ \"a\" ]", "f:1: a line holds one value");
 	reads("hide = 'a, b'\nhide = [ab]*", "--hide=a, b|--hide=[ab]*|");
 }
 

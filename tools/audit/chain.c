@@ -1,7 +1,6 @@
 #include "tools/audit/chain.h"
 
 #include <ctype.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <nettle/base16.h>
 #include <nettle/hmac.h>
@@ -19,9 +18,8 @@
 /* What the hash does not cover. */
 #define TAIL_SIZE (strlen(HASH_KEY) + HASH_DIGITS + strlen(LINE_END))
 
-static int read_key(struct buf *key, const char *path, struct buf *why)
+static int read_key(struct buf *key, int fd, const char *path, struct buf *why)
 {
-	autoclose int fd = check(open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC));
 	const int err = fd < 0 ? fd : buf_read_all(key, fd, KEY_MAX_SIZE);
 
 	if (err < 0 && err != -EFBIG)
@@ -46,11 +44,11 @@ void chain_rewind(struct chain *chain)
 	memset(chain->last.hash, '0', HASH_DIGITS);
 }
 
-int chain_init(struct chain *chain, const char *key_file, struct buf *why)
+int chain_init(struct chain *chain, int key_fd, const char *key_file, struct buf *why)
 {
 	*chain = (struct chain){ 0 };
 
-	const int err = key_file[0] ? read_key(&chain->key, key_file, why) : 0;
+	const int err = key_file[0] ? read_key(&chain->key, key_fd, key_file, why) : 0;
 	chain_rewind(chain);
 	return err;
 }

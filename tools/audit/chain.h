@@ -21,8 +21,11 @@ struct chain {
 	struct seal last;
 };
 
-/* Starts an empty chain. `key_file` may be "". Free `chain` whatever the result. */
-int chain_init(struct chain *chain, const char *key_file, struct buf *why);
+/*
+ * Starts an empty chain. `key_fd` is what opening `key_file` gave, a negative errno included; that
+ * name is "" for no key. Free `chain` whatever the result.
+ */
+int chain_init(struct chain *chain, int key_fd, const char *key_file, struct buf *why);
 void chain_rewind(struct chain *chain);
 void chain_free(struct chain *chain);
 

@@ -7,6 +7,9 @@
 #include "tools/runsbx/audit_writer.h"
 #include "tools/runsbx/message.h"
 
+/* A `start` record, whose flags are bounded by those of a command line and its policies. */
+#define MAX_FIRST_LINE (64u << 20)
+
 static int cannot_write(const struct logfile *log, int err, struct buf *why)
 {
 	if (err == -EINTR)
@@ -19,6 +22,28 @@ static int cannot_write(const struct logfile *log, int err, struct buf *why)
 		"cannot write the audit log %s: %s; the sandbox was stopped, so make room or "
 		"give --audit another file",
 		log->name, strerror(-err));
+}
+
+/* Lines under a second key would leave a log that neither key verifies. */
+static bool begins_with_our_key(const struct logfile *log)
+{
+	autobuf struct buf head = { 0 };
+	const char *end = NULL;
+	struct seal seal;
+
+	while (!end && head.length < MAX_FIRST_LINE) {
+		char chunk[1 << 16];
+		const ssize_t got = pread(log->fd, chunk, sizeof(chunk), (off_t)head.length);
+
+		if (got <= 0)
+			return false;
+		buf_append(&head, chunk, (size_t)got);
+		end = memchr(head.data + head.length - got, '\n', (size_t)got);
+	}
+
+	const size_t size = end ? (size_t)(end - head.data) : 0;
+	return seal_parse(head.data, size, &seal) == 0 &&
+	       chain_is_continued_by(&log->chain, head.data, size, &seal);
 }
 
 static int find_end(struct logfile *log, struct buf *why)
@@ -52,6 +77,11 @@ static int find_end(struct logfile *log, struct buf *why)
 			       "the audit log %s was begun %s --audit-key; do the same, or give "
 			       "--audit another file",
 			       log->name, seal.keyed ? "with" : "without");
+	if (seal.keyed && log->chain.last.seq == 0 && !begins_with_our_key(log))
+		return explain(why, -EKEYREJECTED,
+			       "the audit log %s was begun with another --audit-key; give that "
+			       "one, or give --audit another file",
+			       log->name);
 	log->chain.last = seal;
 	return 0;
 }
@@ -114,7 +144,7 @@ static void on_alarm(int signal)
 {
 }
 
-int logfile_open(struct logfile *log, int fd, const char *name, const char *key_file,
+int logfile_open(struct logfile *log, int fd, const char *name, int key_fd, const char *key_file,
 		 struct buf *why)
 {
 	struct stat st;
@@ -127,7 +157,7 @@ int logfile_open(struct logfile *log, int fd, const char *name, const char *key_
 	};
 	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_alarm }, NULL);
 
-	const int err = chain_init(&log->chain, key_file, why);
+	const int err = chain_init(&log->chain, key_fd, key_file, why);
 	return err < 0 ? err : logfile_append(log, &(struct buf){ 0 }, why);
 }
 

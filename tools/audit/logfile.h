@@ -16,7 +16,7 @@ struct logfile {
 };
 
 /* Takes over `fd`, and checks that what the file holds can be continued. Uses SIGALRM. */
-int logfile_open(struct logfile *log, int fd, const char *name, const char *key_file,
+int logfile_open(struct logfile *log, int fd, const char *name, int key_fd, const char *key_file,
 		 struct buf *why);
 
 /* Seals and writes `bodies`: lines as chain_append() takes them. A failure leaves whole lines. */

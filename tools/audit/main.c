@@ -61,7 +61,8 @@ static int read_log(char *const *argv, struct buf *out, struct buf *why)
 			       "cannot open %s: %s; name a file that --audit wrote", name,
 			       strerror(-reading.fd));
 
-	const int err = chain_init(&reading.chain, argv[ARG_KEY_FILE], why);
+	autoclose int key = check(open(argv[ARG_KEY_FILE], O_RDONLY | O_NOCTTY | O_CLOEXEC));
+	const int err = chain_init(&reading.chain, key, argv[ARG_KEY_FILE], why);
 	if (err < 0)
 		return err;
 	if (streq(argv[ARG_ACTION], "verify"))

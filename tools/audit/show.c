@@ -258,7 +258,7 @@ static void note_change(struct summary *summary, const char *path, const char *w
 	/* What came and went is only clutter. */
 	if (streq(before, "created") && streq(what, "removed"))
 		json_object_del(summary->rows[CHANGED], path);
-	else if (streq(before, "removed"))
+	else if (streq(before, "removed") && !streq(what, "removed"))
 		set_note(row, "replaced");
 	else if (!*before || streq(what, "removed"))
 		set_note(row, what);

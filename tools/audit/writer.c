@@ -77,13 +77,15 @@ static void configure(struct control_message *message)
 	uint64_t id;
 
 	writer.limit = reader_u64(&reader);
-	if (reader_finish(&reader) < 0 || message->fd_count != 1 || writer.log.name)
+	if (reader_finish(&reader) < 0 || message->fd_count != (key_file[0] ? 2 : 1) ||
+	    writer.log.name)
 		misunderstand();
 	if (getrandom(&id, sizeof(id), 0) < 0)
 		give_up("cannot get random bytes; allow getrandom");
 	format_into(writer.renderer.run, RUN_ID_SIZE, "%016" PRIx64, id);
 	renderer_expect_job(&writer.renderer, 1);
-	if (logfile_open(&writer.log, take_fd(&message->fds[0]), xstrdup(name), key_file, &why) < 0)
+	if (logfile_open(&writer.log, take_fd(&message->fds[0]), xstrdup(name),
+			 key_file[0] ? message->fds[1] : -1, key_file, &why) < 0)
 		give_up(why.data);
 	(void)control_send(CONTROL_FD, CONTROL_DONE, NULL, NULL, 0);
 }

@@ -26,13 +26,13 @@ void audit_foresee(struct run *run)
 	audit_io_start(run->audit.job, run->options->audit.io_limit);
 }
 
-static int hide(struct run *run, const char *flag, const char *typed, struct buf *why)
+static int hide(struct rule_set *rules, const char *flag, const char *typed, struct buf *why)
 {
-	struct rule_set *rules = &run->plan.rules;
 	autofree char *folder = getcwd(NULL, 0);
-	struct stat st;
+	struct stat st = { .st_mode = S_IFREG }; /* what a missing one will be */
 
-	if (stat(typed, &st) < 0 || !(S_ISREG(st.st_mode) || S_ISFIFO(st.st_mode)))
+	if (!typed || (stat(typed, &st) < 0 && errno != ENOENT) ||
+	    !(S_ISREG(st.st_mode) || S_ISFIFO(st.st_mode)))
 		return 0;
 	if (st.st_nlink > 1)
 		return explain(why, -EMLINK,
@@ -45,6 +45,56 @@ static int hide(struct run *run, const char *flag, const char *typed, struct buf
 
 	autofree char *path = typed[0] == '/' ? xstrdup(typed) : path_join(folder, typed);
 	rules_add_path(rules, RULE_HIDE, path, rules_reason(rules, flag, typed));
+	return 0;
+}
+
+int audit_hide(const struct options *options, struct rule_set *rules, struct buf *why)
+{
+	const int err = hide(rules, "--audit", options->audit.file, why);
+
+	return err < 0 ? err : hide(rules, "--audit-key", options->audit.key_file, why);
+}
+
+/* Whether writing to `output` would overwrite `kept`, which need not exist yet. */
+static bool would_overwrite(const char *output, const char *kept)
+{
+	autobuf struct buf ignored = { 0 };
+	autofree char *first = NULL;
+	autofree char *second = NULL;
+	struct stat a, b;
+
+	if (!output || !kept)
+		return false;
+	if (stat(output, &a) == 0 && stat(kept, &b) == 0)
+		return !S_ISCHR(a.st_mode) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+	if (path_make_absolute(output, "", &first, &ignored) < 0 ||
+	    path_make_absolute(kept, "", &second, &ignored) < 0)
+		return false;
+
+	autofree char *real_output = path_resolve(first);
+	autofree char *real_kept = path_resolve(second);
+	return streq(real_output, real_kept);
+}
+
+int audit_check_outputs(const struct options *options, struct buf *why)
+{
+	const struct {
+		const char *flag, *path;
+	} outputs[] = {
+		{ "--report", options->report },
+		{ "--trace", options->trace },
+		{ "--export-tar", options->export_tar },
+		{ "--sync-tar", options->sync_tar },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(outputs); i++) {
+		if (would_overwrite(outputs[i].path, options->audit.file) ||
+		    would_overwrite(outputs[i].path, options->audit.key_file))
+			return explain(why, -EINVAL,
+				       "%s %s would overwrite the audit log or its key; give it a "
+				       "file of its own",
+				       outputs[i].flag, outputs[i].path);
+	}
 	return 0;
 }
 
@@ -73,20 +123,12 @@ static bool is_a_stream(const struct options *options, int log)
 	return false;
 }
 
-/*
- * A file is read too, for the end of its chain; a pipe that was would never lose its reader. A
- * symlink may have been left by an earlier guest, to have its own words written to a start-up file.
- */
+/* A file is read too, for the end of its chain; a pipe that was would never lose its reader. */
 static int open_log(const char *path, struct buf *why)
 {
 	struct stat st;
 	const int access = stat(path, &st) < 0 || S_ISREG(st.st_mode) ? O_RDWR : O_WRONLY;
-	const bool names_descriptor = skip_prefix(path, "/dev/fd/") ||
-				      skip_prefix(path, "/dev/std") ||
-				      skip_prefix(path, "/proc/self/fd/");
-	const int flags = O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC;
-	const int fd =
-		check(open(path, access | flags | (names_descriptor ? 0 : O_NOFOLLOW), 0600));
+	const int fd = path_open_output(path, access | O_APPEND, 0600);
 
 	if (fd == -ELOOP)
 		return explain(why, fd, "--audit %s is a symlink; name the file itself", path);
@@ -100,6 +142,7 @@ static int open_log(const char *path, struct buf *why)
 int audit_prepare(struct run *run, struct buf *why)
 {
 	const struct audit_options *given = &run->options->audit;
+	struct stat st;
 
 	if (!given->file && (given->key_file || given->limit || given->io_limit))
 		return explain(why, -EINVAL, "--audit-%s needs a log; add --audit FILE",
@@ -116,9 +159,30 @@ int audit_prepare(struct run *run, struct buf *why)
 			       "--audit %s is also one of the command's streams; give it a file or "
 			       "a pipe of its own",
 			       given->file);
+	if (fstat(run->audit.file, &st) == 0 && S_ISREG(st.st_mode))
+		run->audit.identity = (struct log_identity){ st.st_dev, st.st_ino };
+	if (given->key_file) {
+		run->audit.key = check(open(given->key_file, O_RDONLY | O_NOCTTY | O_CLOEXEC));
+		if (run->audit.key < 0)
+			return explain(why, run->audit.key,
+				       "cannot read --audit-key %s: %m; give a file that you can",
+				       given->key_file);
+	}
+	return audit_hide(run->options, &run->plan.rules, why);
+}
 
-	const int err = hide(run, "--audit", given->file, why);
-	return err < 0 || !given->key_file ? err : hide(run, "--audit-key", given->key_file, why);
+int audit_check_fork(const struct options *options, struct log_identity parent, struct buf *why)
+{
+	const char *file = options->audit.file;
+	struct stat st;
+
+	if (!file || (!path_names_descriptor(file) && stat(file, &st) == 0 &&
+		      st.st_dev == parent.device && st.st_ino == parent.inode))
+		return 0;
+	return explain(why, -ESTALE,
+		       "a fork writes to its parent's audit log, and %s is a pipe, a descriptor or "
+		       "no longer that file; use runsbx tar and --import-tar",
+		       file);
 }
 
 /* Waits for the writer's next word. Anything but DONE is a failure, of which the first is kept. */
@@ -245,6 +309,8 @@ static void record_start(const struct run *run)
 	record_text(&record, "folder", run->plan.workdir);
 	record_text(&record, "home", home_folder());
 	record_text(&record, "search_path", search_path(&run->plan));
+	record_text(&record, "view", run->options->config.project_view ? "project" : "host");
+	record_flag(&record, "read_only", run->options->config.read_only);
 	record_flags(&record, run->options);
 	record_variables(&record, run->options);
 	record_text(&record, "import", run->options->import_tar ?: run->options->sync_tar);
@@ -280,6 +346,7 @@ int audit_launch(struct run *run, struct buf *why)
 	struct audit *audit = &run->audit;
 	automessage struct control_message answer = { 0 };
 	autoclose int file = take_fd(&audit->file);
+	autoclose int key = take_fd(&audit->key);
 	autobuf struct buf payload = { 0 };
 
 	if (file < 0)
@@ -291,7 +358,8 @@ int audit_launch(struct run *run, struct buf *why)
 	buf_put_string(&payload, given->file);
 	buf_put_string(&payload, given->key_file ?: "");
 	buf_put_u64(&payload, given->limit ?: DEFAULT_AUDIT_LIMIT);
-	if (control_send(audit->writer.socket, CONTROL_CONFIGURE, &payload, &file, 1) < 0)
+	if (control_send(audit->writer.socket, CONTROL_CONFIGURE, &payload, (int[]){ file, key },
+			 key < 0 ? 1 : 2) < 0)
 		(void)shutdown(audit->writer.socket, SHUT_WR);
 	if (await_writer(audit, &answer) < 0)
 		return explain(why, -EIO, "%s", audit->failure.data);
@@ -460,5 +528,6 @@ int audit_finish(struct run *run, struct buf *why)
 void audit_free(struct audit *audit)
 {
 	close_fd(&audit->file);
+	close_fd(&audit->key);
 	buf_free(&audit->failure);
 }

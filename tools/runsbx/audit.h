@@ -4,24 +4,41 @@
 #include "tools/runsbx/audit_writer.h"
 #include "tools/runsbx/child.h"
 
+struct options;
+struct rule_set;
 struct run;
+
+/* Of a log that is a plain file; else zeros. */
+struct log_identity {
+	uint64_t device, inode;
+};
 
 /* What a run without a log has is AUDIT_NONE, on which these functions do nothing. */
 struct audit {
-	int file; /* until the writer has it */
+	int file, key; /* until the writer has them */
+	struct log_identity identity;
 	struct child writer;
 	uint64_t job; /* of this process's command, or 0 */
 	uint64_t last_job;
 	struct buf failure; /* why the sandbox had to stop */
 };
 
-#define AUDIT_NONE                              \
-	{                                       \
-		.file = -1, .writer.socket = -1 \
+#define AUDIT_NONE                                         \
+	{                                                  \
+		.file = -1, .key = -1, .writer.socket = -1 \
 	}
 
 /* Before the streams are opened. */
 void audit_foresee(struct run *run);
+
+/* Refuses flags that would write over the log or its key. Before any of those is opened. */
+int audit_check_outputs(const struct options *options, struct buf *why);
+
+/* Refuses a fork whose inherited --audit would not continue the parent's chain. */
+int audit_check_fork(const struct options *options, struct log_identity parent, struct buf *why);
+
+/* Adds the rules that hide the log and its key. */
+int audit_hide(const struct options *options, struct rule_set *rules, struct buf *why);
 
 /* Opens the log, and adds the rules that hide it to the plan. */
 int audit_prepare(struct run *run, struct buf *why);

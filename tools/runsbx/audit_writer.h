@@ -1,8 +1,8 @@
 /*
  * What runsbx and the log's writer say to each other, in the frames of sentry/control.h.
  *
- *   CONTROL_CONFIGURE  the log attached; its name, the key file or "", and u64 limit. Answered by
- *                      DONE.
+ *   CONTROL_CONFIGURE  the log attached, and then any key; the log's name, the key's or "", and
+ *                      u64 limit. Answered by DONE.
  *   CONTROL_AUDIT      a socket for records attached; u32 enum audit_reporter, u64 job.
  *   CONTROL_DONE       take what the sockets hold, and end the log. Answered by DONE, with the
  *                      last hash.

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <limits.h>
 
+#include "tools/runsbx/audit.h"
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/paths.h"
 #include "tools/runsbx/supervise.h"
@@ -137,6 +138,8 @@ static int explain_file(const struct options *options)
 
 	if (result == 0)
 		result = plan_build(&plan, options, &why);
+	if (result == 0)
+		result = audit_hide(options, &plan.rules, &why);
 	if (result == 0)
 		result = plan_add_defaults(&plan, &why);
 	if (result == 0)

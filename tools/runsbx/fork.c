@@ -34,6 +34,8 @@ static void describe(const struct run *run, struct buf *out)
 	control_encode_config(&config, &run->plan.config);
 	buf_put_u64(out, config.length);
 	buf_append(out, config.data, config.length);
+	buf_put_u64(out, run->audit.identity.device);
+	buf_put_u64(out, run->audit.identity.inode);
 	buf_put_string(out, folder ? folder : "/");
 	for (size_t i = 0; i < run->options->heritage.count; i++)
 		buf_put_string(out, run->options->heritage.items[i]);
@@ -99,6 +101,7 @@ static int inherit(struct parent *parent, const char *id, struct buf *why)
 	const size_t length = reader_u64(&reader);
 	const struct buf config = { .data = (char *)reader_bytes(&reader, length),
 				    .length = length };
+	const uint64_t log_device = reader_u64(&reader), log_inode = reader_u64(&reader);
 	const char *folder = reader_string(&reader);
 	while (reader.left && !reader.failed)
 		buf_append(&parent->words, &(const char *){ reader_string(&reader) },
@@ -110,7 +113,12 @@ static int inherit(struct parent *parent, const char *id, struct buf *why)
 	if (chdir(folder) < 0 && chdir("/") < 0)
 		return explain(why, last_error(), "cannot enter '/': %s", strerror(errno));
 	err = options_parse(&parent->options, (char *const *)parent->words.data, why);
-	return err == 0 && *parent->options.operands ? client_misunderstood(why) : err;
+	if (err < 0)
+		return err;
+	if (*parent->options.operands)
+		return client_misunderstood(why);
+	return audit_check_fork(&parent->options, (struct log_identity){ log_device, log_inode },
+				why);
 }
 
 int fork_hold_to_parent(struct sandbox_config *config, const struct sandbox_config *parent,

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "tools/runsbx/message.h"
+#include "tools/runsbx/paths.h"
 
 int outcome_signal(const struct outcome *outcome)
 {
@@ -85,10 +86,11 @@ int report_open(const char *path, struct buf *why)
 {
 	/* Opening /dev/stderr anew would empty the log that it leads to, and fails on a socket. */
 	int stream = standard_stream_at(path);
-	int fd = check(stream >= 0 ? fcntl(stream, F_DUPFD_CLOEXEC, 0)
-				   : open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC,
-					  0666));
+	int fd = stream >= 0 ? check(fcntl(stream, F_DUPFD_CLOEXEC, 0))
+			     : path_open_output(path, O_WRONLY | O_TRUNC, 0666);
 
+	if (fd == -ELOOP)
+		return explain(why, fd, "--report %s is a symlink; name the file itself", path);
 	return fd < 0 ? cannot_write(path, fd, why) : fd;
 }
 

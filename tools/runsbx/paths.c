@@ -182,3 +182,17 @@ bool path_may_have_symlink(int folder, const char *path)
 
 	return fd < 0 && fd != -ENOENT && fd != -ENOTDIR && fd != -EACCES;
 }
+
+bool path_names_descriptor(const char *path)
+{
+	return skip_prefix(path, "/dev/fd/") || skip_prefix(path, "/dev/std") ||
+	       skip_prefix(path, "/proc/self/fd/");
+}
+
+int path_open_output(const char *path, int flags, mode_t mode)
+{
+	/* Only the host makes the links in /proc, such as a container's /proc/1/fd/1. */
+	if (!path_names_descriptor(path) && !skip_prefix(path, "/proc/"))
+		flags |= O_NOFOLLOW;
+	return check(open(path, flags | O_CREAT | O_NOCTTY | O_CLOEXEC, mode));
+}

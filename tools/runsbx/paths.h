@@ -42,3 +42,12 @@ int path_open_confined(int folder, const char *path, int flags, uint64_t resolve
 
 /* False if no component of `path` is a symlink. One look-up, which opens nothing for reading. */
 bool path_may_have_symlink(int folder, const char *path);
+
+/* Whether `path` stands for one of this process's descriptors, as /dev/fd/3 and /dev/stdin do. */
+bool path_names_descriptor(const char *path);
+
+/*
+ * Opens or makes a file that will hold a guest's words. -ELOOP if it is a symlink: an earlier guest
+ * may have left that, to have them written to a start-up file.
+ */
+int path_open_output(const char *path, int flags, mode_t mode);

@@ -83,6 +83,16 @@ static void read_key(struct entry *entry)
 	entry->scanner->next = rest + 1;
 }
 
+/* A pattern that matches nothing is no error, so what may be several must be quoted to be one. */
+static bool may_be_a_list(const char *name, const char *value)
+{
+	const char *item = value[0] == '[' ? after_blanks(value + 1) : "";
+
+	if (streq(name, "hide") || streq(name, "drop-env"))
+		return strpbrk(value, ",; \t'\"");
+	return strstr(value, ", ") || *item == '"' || *item == '\'';
+}
+
 /* Taken as they stand, "hide = $HOME/x" and "hide = a, b" would hide nothing, and in silence. */
 static int read_value(struct entry *entry, bool is_pair)
 {
@@ -108,7 +118,7 @@ static int read_value(struct entry *entry, bool is_pair)
 			       "a policy expands no variables; write ~ for the home folder, or put "
 			       "the value in '...' to mean a real $");
 	if (!is_pair && *start != '"' && *start != '\'' &&
-	    (strstr(entry->value.data, ", ") || skip_prefix(start, "[\"")))
+	    may_be_a_list(entry->name, entry->value.data))
 		return explain(at(entry), -EINVAL,
 			       "a line holds one value; repeat %s for each, or quote this one",
 			       entry->name);
@@ -155,7 +165,8 @@ static int locate(const struct entry *entry, const struct flag *flag, char **val
 				       "HOME names no folder, so ~ means nothing; give an absolute "
 				       "path");
 		*value = path_join(home_folder(), typed + 1 + strspn(typed + 1, "/"));
-	} else if (flag->expand == policy_read && slash && typed[0] && typed[0] != '/') {
+	} else if (flag->expand == policy_read && slash && typed[0] && typed[0] != '/' &&
+		   !path_names_descriptor(path)) {
 		*value = xasprintf("%.*s/%s", (int)(slash - path), path, typed);
 	} else {
 		*value = xstrdup(typed);
@@ -246,7 +257,7 @@ static bool is_plain(const char *value)
 
 void policy_append(struct buf *out, const char *name, const char *value)
 {
-	if (!value || is_plain(value)) {
+	if (!value || (is_plain(value) && !may_be_a_list(name, value))) {
 		buf_printf(out, "%s = %s\n", name, value ?: "true");
 		return;
 	}

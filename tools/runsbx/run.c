@@ -43,6 +43,8 @@ static int prepare(struct run *run, struct buf *why)
 	if (err == 0 && run->id)
 		err = server_open(run, why);
 	if (err == 0)
+		err = audit_check_outputs(options, why);
+	if (err == 0)
 		err = run_open_report(run, why);
 	if (err == 0)
 		err = plan_build(&run->plan, options, why);

@@ -9,6 +9,7 @@
 #include "platform/observation.h"
 #include "tools/runsbx/helper.h"
 #include "tools/runsbx/message.h"
+#include "tools/runsbx/paths.h"
 #include "tools/runsbx/run.h"
 #include "tools/runsbx/supervise.h"
 
@@ -16,6 +17,8 @@
 
 static int cannot_write(const char *path, int err, struct buf *why)
 {
+	if (err == -ELOOP)
+		return explain(why, err, "--trace=%s is a symlink; name the file itself", path);
 	return explain(why, err, "cannot write the trace to '%s': %s; give --trace another file",
 		       path, strerror(-err));
 }
@@ -29,9 +32,8 @@ static int open_output(const char *path)
 {
 	const int stream = stream_at(path);
 
-	return check(stream >= 0 ? fcntl(stream, F_DUPFD_CLOEXEC, STANDARD_STREAMS)
-				 : open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC,
-					0600));
+	return stream >= 0 ? check(fcntl(stream, F_DUPFD_CLOEXEC, STANDARD_STREAMS))
+			   : path_open_output(path, O_WRONLY | O_TRUNC, 0600);
 }
 
 int tracing_open(struct run *run, struct buf *why)
