@@ -311,6 +311,17 @@ Test(audit, no_record_is_written_through_a_symlink)
 		      "3\nkept\n");
 }
 
+Test(audit, only_a_descriptor_itself_is_spared_the_symlink_check)
+{
+	assert_output(run("echo kept >victim; ln -s victim out; for flag in audit report trace; do"
+			  " for folder in /proc/self/cwd /dev/fd/7; do"
+			  " refused runsbx --$flag=$folder/out -- true 7<.; done; done |"
+			  " grep -c 'is a symlink'; cat victim;"
+			  "exec 8>report; runsbx --report /proc/$$/fd/8 -- true; grep -c exit_code "
+			  "report"),
+		      "6\nkept\n1\n");
+}
+
 Test(audit, reads_a_log_of_version_1)
 {
 	assert_output(run("log=$SOURCE/test/e2e/audit-v1.jsonl; verdict $log;"

@@ -1,6 +1,7 @@
 #include "tools/runsbx/paths.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <linux/openat2.h>
 #include <sys/stat.h>
@@ -185,14 +186,18 @@ bool path_may_have_symlink(int folder, const char *path)
 
 bool path_names_descriptor(const char *path)
 {
-	return skip_prefix(path, "/dev/fd/") || skip_prefix(path, "/dev/std") ||
-	       skip_prefix(path, "/proc/self/fd/");
+	static const char *const patterns[] = { "/dev/fd/*", "/dev/std*", "/proc/*/fd/*" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++) {
+		if (fnmatch(patterns[i], path, FNM_PATHNAME) == 0)
+			return true;
+	}
+	return false;
 }
 
 int path_open_output(const char *path, int flags, mode_t mode)
 {
-	/* Only the host makes the links in /proc, such as a container's /proc/1/fd/1. */
-	if (!path_names_descriptor(path) && !skip_prefix(path, "/proc/"))
+	if (!path_names_descriptor(path))
 		flags |= O_NOFOLLOW;
 	return check(open(path, flags | O_CREAT | O_NOCTTY | O_CLOEXEC, mode));
 }

@@ -43,7 +43,7 @@ int path_open_confined(int folder, const char *path, int flags, uint64_t resolve
 /* False if no component of `path` is a symlink. One look-up, which opens nothing for reading. */
 bool path_may_have_symlink(int folder, const char *path);
 
-/* Whether `path` stands for one of this process's descriptors, as /dev/fd/3 and /dev/stdin do. */
+/* Whether `path` stands for a descriptor itself, as /dev/fd/3, /dev/stdin and /proc/1/fd/1 do. */
 bool path_names_descriptor(const char *path);
 
 /*
