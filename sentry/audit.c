@@ -108,11 +108,13 @@ static bool is_new(const struct buf *path, const struct buf *name)
 
 static void walk_followed(const struct node *link)
 {
+	/* A NUL, which no probe's name can be, so that a probe of the link hides no follow. */
+	static const struct buf as_link = { .data = (char *)"", .length = 1 };
 	autobuf struct buf path = { 0 };
 	autobuf struct buf record = { 0 };
 
 	spell(&path, link, "");
-	if (!is_new(&path, &(struct buf){ .data = (char *)"", .length = 1 }))
+	if (!is_new(&path, &as_link))
 		return;
 	if (call.task)
 		begin_for(&record, "follow", call.task->process);

@@ -288,9 +288,15 @@ static void put_flag(const struct trial *trial, const char *flag, struct buf *ou
 int derive_policy(struct reading *reading, struct buf *out, struct buf *why)
 {
 	__attribute__((cleanup(trial_free))) struct trial trial = {
-		json_object(), json_object(), json_object(),
-		json_object(), json_object(), json_object(),
-		json_object(), json_object(), .granted = json_object(),
+		.flags = json_object(),
+		.mounts = json_object(),
+		.paths = json_object(),
+		.created = json_object(),
+		.hosts = json_object(),
+		.destinations = json_object(),
+		.secrets = json_object(),
+		.links = json_object(),
+		.granted = json_object(),
 	};
 	const int err = reading_run(reading, see, &trial, why);
 	const char *flag;
