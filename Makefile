@@ -27,7 +27,7 @@ objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
 LIBRARY := $(BUILD)/librunsbx.a
 LIBRARY_SOURCES := $(filter-out sentry/main.c,$(wildcard platform/*.c platform/x86_64/*.[cS] \
 	fs/*.c fs/*/*.c net/*.c sentry/*.c sentry/sys/*.c sentry/ipc/*.c sentry/ptrace/*.c sentry/fast/*.c \
-	sentry/observe/*.c))
+	sentry/observe/*.c sentry/checkpoint/*.c sentry/checkpoint/*/*.c))
 RUNSBX_SOURCES := $(wildcard tools/runsbx/*.c)
 
 # The programs that runsbx starts. Heavy libraries stay in these, off the start-up path; a folder's

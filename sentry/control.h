@@ -77,7 +77,32 @@ enum control_type {
 	 */
 	CONTROL_AUDIT,
 
+	/*
+	 * u32 CHECKPOINT_* flags; a transfer for the changes and a stream socket for the state
+	 * attached. Answered by ADMITTED once every guest is frozen and can be saved. The sentry
+	 * then sends all of the changes, then all of the state, and DONE. FAILED may come at any
+	 * point, and the guests then go on.
+	 */
+	CONTROL_CHECKPOINT,
+	/*
+	 * To the sentry, before a START with no command: u32 RESTORE_* flags, and a stream socket
+	 * attached. The state is read from that after the changes of CONTROL_LAYER, and up to its
+	 * end of file. STARTED tells that the processes run.
+	 */
+	CONTROL_RESTORE,
+
 	CONTROL_TYPE_LIMIT,
+};
+
+enum checkpoint_flag {
+	/* After DONE, guests stay frozen and no request is served until the connection closes. */
+	CHECKPOINT_HOLD = 1 << 0,
+	CHECKPOINT_FOR_FORK = 1 << 1, /* the changes go as for EXPORT_FOR_FORK */
+};
+
+enum restore_flag {
+	/* Processes may be of any user, even where that reads more than the sandbox's own user. */
+	RESTORE_ANY_USER = 1 << 0,
 };
 
 enum export_kind {
