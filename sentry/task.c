@@ -123,6 +123,8 @@ static struct process *process_new(pid_t pid, const struct process *parent)
 		process->dumpable = parent->dumpable;
 		process->core_limit = parent->core_limit;
 		process->proc_settings = parent->proc_settings;
+		process->monotonic_shift = parent->monotonic_shift;
+		process->boottime_shift = parent->boottime_shift;
 		audit_spawn(process, parent);
 	}
 	hash_insert(&by_pid, &process->link, (uint64_t)pid);
@@ -147,6 +149,7 @@ struct task *task_create_first(pid_t pid, struct cred *cred, struct fs_context *
 {
 	/* Earlier commands are still listed, and one of them may have had this id. */
 	sweep_zombies();
+	pids_note_birth(pid);
 
 	struct task *task = task_new(pid, process_new(pid, NULL), cred, fs);
 	fast_path_enter(task, NULL, 0);
@@ -202,6 +205,7 @@ void task_cloned(struct tracee *tracee, pid_t child)
 	task_end_clone(parent);
 	if (stale)
 		forget_zombie(stale);
+	pids_note_birth(child);
 	if (!(parent->clone_flags & CLONE_THREAD))
 		process = process_new(child, process);
 	if (process != parent->process && parent->clone_flags & CLONE_VM) {
@@ -231,6 +235,7 @@ void task_execed(struct tracee *tracee)
 	shm_leave(task);
 	task->process->memory_id = ++last_memory_id;
 	task->process->borrows_memory = false;
+	task->process->monotonic_shift = task->process->boottime_shift = 0;
 	exec_commit(task);
 }
 

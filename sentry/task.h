@@ -10,6 +10,7 @@
 #include "sentry/huddle.h"
 #include "sentry/ipc/ipc.h"
 #include "sentry/observe/observe.h"
+#include "sentry/pids.h"
 
 #include <sys/resource.h>
 
@@ -31,6 +32,8 @@ struct process {
 	bool dumpable;
 	struct rlimit core_limit;
 	struct proc_settings proc_settings;
+	/* Nanoseconds that it sees added, until it execs: see sentry/clocks.h. */
+	int64_t monotonic_shift, boottime_shift;
 	/* Of a zombie: who it was. */
 	struct cred *last_cred;
 	/* The ties of its threads to their tracees, and those threads that wait for news of one. */
@@ -68,20 +71,6 @@ struct task {
 static inline struct task *task_of(struct tracee *tracee)
 {
 	return container_of(tracee, struct task, tracee);
-}
-
-/*
- * Every process id that crosses the boundary goes through these. They are the identity in a fresh
- * sandbox; a restored one must keep showing ids that the host no longer uses.
- */
-static inline pid_t pid_to_host(pid_t guest_pid)
-{
-	return guest_pid;
-}
-
-static inline pid_t pid_to_guest(pid_t host_pid)
-{
-	return host_pid;
 }
 
 /* These take host ids, and find nothing outside the sandbox. */
