@@ -111,6 +111,68 @@ const char *change_fault(const struct change *change)
 	return "is of an unknown kind";
 }
 
+static void put_time(struct buf *out, struct timespec time)
+{
+	buf_put_u64(out, (uint64_t)time.tv_sec);
+	buf_put_u32(out, (uint32_t)time.tv_nsec);
+}
+
+static struct timespec read_time(struct reader *in)
+{
+	const time_t seconds = (time_t)reader_u64(in);
+
+	return (struct timespec){ seconds, reader_u32(in) };
+}
+
+void change_encode(struct buf *out, const struct change *change)
+{
+	buf_put_u32(out, change->kind);
+	buf_put_string(out, change->path);
+	buf_put_string(out, change->target);
+	buf_put_u32(out, change->base.kind);
+	buf_put_u32(out, change->base.mode);
+	buf_put_u64(out, change->base.size);
+	put_time(out, change->base.mtime);
+	put_time(out, change->base.ctime);
+	put_time(out, change->base.seen);
+	buf_put_u32(out, change->base.veiled);
+	buf_put_u32(out, change->mode);
+	buf_put_u32(out, change->uid);
+	buf_put_u32(out, change->gid);
+	buf_put_u64(out, change->rdev);
+	buf_put_u64(out, change->size);
+	put_time(out, change->mtime);
+	buf_put_u32(out, change->passage);
+	buf_put_u32(out, change->has_links);
+}
+
+void change_decode(struct reader *in, struct change *change)
+{
+	change->kind = (enum change_kind)reader_u32(in);
+	change->path = reader_string(in);
+	change->target = reader_string(in);
+	change->base.kind = (enum base_kind)reader_u32(in);
+	change->base.mode = reader_u32(in);
+	change->base.size = reader_u64(in);
+	change->base.mtime = read_time(in);
+	change->base.ctime = read_time(in);
+	change->base.seen = read_time(in);
+	change->base.veiled = reader_u32(in);
+	change->mode = reader_u32(in);
+	change->uid = reader_u32(in);
+	change->gid = reader_u32(in);
+	change->rdev = reader_u64(in);
+	change->size = reader_u64(in);
+	change->mtime = read_time(in);
+	change->passage = reader_u32(in);
+	change->has_links = reader_u32(in);
+}
+
+bool change_has_contents(const struct change *change)
+{
+	return change->kind == CHANGE_PUT && S_ISREG(change->mode) && change->size;
+}
+
 uint64_t change_find_data(int fd, uint64_t *start, uint64_t size)
 {
 	off_t data = *start < size ? lseek(fd, (off_t)*start, SEEK_DATA) : 0;

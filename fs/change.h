@@ -81,5 +81,15 @@ void change_add_xattr(struct buf *xattrs, const struct change_xattr *xattr);
 /* Takes one attribute off a copy of a change's `xattrs`. Returns false at the end. */
 bool change_next_xattr(struct reader *xattrs, struct change_xattr *xattr);
 
+/*
+ * All of a change but its `xattrs`. Checkpoints store these bytes, so they never change. What is
+ * decoded points into the reader's data, and has yet to pass change_fault().
+ */
+void change_encode(struct buf *out, const struct change *change);
+void change_decode(struct reader *in, struct change *change);
+
+/* Whether it puts a regular file that is not empty. */
+bool change_has_contents(const struct change *change);
+
 /* Finds the first stretch of data in `fd` from *start on. Returns its length, or 0 at `size`. */
 uint64_t change_find_data(int fd, uint64_t *start, uint64_t size);

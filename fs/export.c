@@ -489,6 +489,11 @@ struct export *export_changes(int socket, struct node *root, bool share)
 	return export;
 }
 
+struct export *export_for_checkpoint(int socket, struct node *root, bool share)
+{
+	return export_changes(socket, root, share);
+}
+
 struct export *export_tree(int socket, const struct actor *actor, const char *path)
 {
 	struct export *export = export_new(socket, streq(path, "/") ? "" : path);

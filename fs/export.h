@@ -17,6 +17,12 @@ struct export *export_changes(int socket, struct node *root, bool share);
 struct export *export_tree(int socket, const struct actor *actor, const char *path);
 
 /*
+ * As export_changes(), with all that running programs may remember of their files. It fails where
+ * that would leave something out. Guests must be frozen until it ends.
+ */
+struct export *export_for_checkpoint(int socket, struct node *root, bool share);
+
+/*
  * Returns -EAGAIN if it is to be called again once the socket is writable, and -ETOOMANYREFS if
  * after a moment. Anything else is the end, and the receiver has been told of any failure.
  */

@@ -31,63 +31,6 @@ void transfer_free(struct transfer *transfer)
 	free(take_ptr(&transfer->packet));
 }
 
-static void put_time(struct buf *out, struct timespec time)
-{
-	buf_put_u64(out, (uint64_t)time.tv_sec);
-	buf_put_u32(out, (uint32_t)time.tv_nsec);
-}
-
-static struct timespec read_time(struct reader *in)
-{
-	const time_t seconds = (time_t)reader_u64(in);
-
-	return (struct timespec){ seconds, reader_u32(in) };
-}
-
-static void put_change(struct buf *out, const struct change *change)
-{
-	buf_put_u32(out, change->kind);
-	buf_put_string(out, change->path);
-	buf_put_string(out, change->target);
-	buf_put_u32(out, change->base.kind);
-	buf_put_u32(out, change->base.mode);
-	buf_put_u64(out, change->base.size);
-	put_time(out, change->base.mtime);
-	put_time(out, change->base.ctime);
-	put_time(out, change->base.seen);
-	buf_put_u32(out, change->base.veiled);
-	buf_put_u32(out, change->mode);
-	buf_put_u32(out, change->uid);
-	buf_put_u32(out, change->gid);
-	buf_put_u64(out, change->rdev);
-	buf_put_u64(out, change->size);
-	put_time(out, change->mtime);
-	buf_put_u32(out, change->passage);
-	buf_put_u32(out, change->has_links);
-}
-
-static void read_change(struct reader *in, struct change *change)
-{
-	change->kind = (enum change_kind)reader_u32(in);
-	change->path = reader_string(in);
-	change->target = reader_string(in);
-	change->base.kind = (enum base_kind)reader_u32(in);
-	change->base.mode = reader_u32(in);
-	change->base.size = reader_u64(in);
-	change->base.mtime = read_time(in);
-	change->base.ctime = read_time(in);
-	change->base.seen = read_time(in);
-	change->base.veiled = reader_u32(in);
-	change->mode = reader_u32(in);
-	change->uid = reader_u32(in);
-	change->gid = reader_u32(in);
-	change->rdev = reader_u64(in);
-	change->size = reader_u64(in);
-	change->mtime = read_time(in);
-	change->passage = reader_u32(in);
-	change->has_links = reader_u32(in);
-}
-
 static void begin_record(struct transfer *transfer, enum record_type type)
 {
 	struct buf *queue = &transfer->queue;
@@ -125,7 +68,7 @@ void transfer_put(struct transfer *transfer, const struct record *record)
 		put_xattrs(transfer, record->change.xattrs);
 	begin_record(transfer, record->type);
 	if (record->type == RECORD_CHANGE) {
-		put_change(&transfer->queue, &record->change);
+		change_encode(&transfer->queue, &record->change);
 		buf_put_u32(&transfer->queue, record->contents);
 		if (record->contents != CONTENTS_NONE)
 			transfer->fds[transfer->fd_count++] = record->fd;
@@ -215,7 +158,7 @@ static int take_change(struct transfer *transfer, struct record *record)
 {
 	struct change *change = &record->change;
 
-	read_change(&transfer->rest, change);
+	change_decode(&transfer->rest, change);
 	record->contents = (enum contents_kind)reader_u32(&transfer->rest);
 	change->xattrs = reader_of(transfer->xattrs.data, transfer->xattrs.length);
 	transfer->xattrs_used = true;

@@ -52,7 +52,7 @@ enum control_type {
 	CONTROL_STATUS,   /* answered by STATUS: struct sandbox_status, then the command's words */
 	CONTROL_WAIT,     /* answered by ENDED */
 	CONTROL_ADMITTED, /* first answer to EXEC: u64, how much output the command may make */
-	CONTROL_DELETE,   /* u32 force; answered by DONE with u32 "was running", then by ENDED */
+	CONTROL_DELETE,   /* u32 DELETE_*; answered by DONE with u32 "was running", then ENDED */
 	CONTROL_FIND_SITES, /* from the sentry: a library attached, and a pipe for its call sites */
 	/* To the sentry, before START: its trunk attached; u32 outward, u32 host loopback too. */
 	CONTROL_RELAY,
@@ -81,7 +81,8 @@ enum control_type {
 	 * u32 CHECKPOINT_* flags; a transfer for the changes and a stream socket for the state
 	 * attached. Answered by ADMITTED once every guest is frozen and can be saved. The sentry
 	 * then sends all of the changes, then all of the state, and DONE. FAILED may come at any
-	 * point, and the guests then go on.
+	 * point, and the guests then go on. Before all that, runsbx answers with DESCRIBE, and the
+	 * bytes of tools/runsbx/description.h.
 	 */
 	CONTROL_CHECKPOINT,
 	/*
@@ -92,6 +93,11 @@ enum control_type {
 	CONTROL_RESTORE,
 
 	CONTROL_TYPE_LIMIT,
+};
+
+enum delete_flag {
+	DELETE_FORCE = 1 << 0,
+	DELETE_CHECKPOINTED = 1 << 1, /* those who wait are to be told so */
 };
 
 enum checkpoint_flag {

@@ -55,27 +55,6 @@ int audit_hide(const struct options *options, struct rule_set *rules, struct buf
 	return err < 0 ? err : hide(rules, "--audit-key", options->audit.key_file, why);
 }
 
-/* Whether writing to `output` would overwrite `kept`, which need not exist yet. */
-static bool would_overwrite(const char *output, const char *kept)
-{
-	autobuf struct buf ignored = { 0 };
-	autofree char *first = NULL;
-	autofree char *second = NULL;
-	struct stat a, b;
-
-	if (!output || !kept)
-		return false;
-	if (stat(output, &a) == 0 && stat(kept, &b) == 0)
-		return !S_ISCHR(a.st_mode) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-	if (path_make_absolute(output, "", &first, &ignored) < 0 ||
-	    path_make_absolute(kept, "", &second, &ignored) < 0)
-		return false;
-
-	autofree char *real_output = path_resolve(first);
-	autofree char *real_kept = path_resolve(second);
-	return streq(real_output, real_kept);
-}
-
 int audit_check_outputs(const struct options *options, struct buf *why)
 {
 	const struct {
@@ -88,8 +67,8 @@ int audit_check_outputs(const struct options *options, struct buf *why)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(outputs); i++) {
-		if (would_overwrite(outputs[i].path, options->audit.file) ||
-		    would_overwrite(outputs[i].path, options->audit.key_file))
+		if (path_would_overwrite(outputs[i].path, options->audit.file) ||
+		    path_would_overwrite(outputs[i].path, options->audit.key_file))
 			return explain(why, -EINVAL,
 				       "%s %s would overwrite the audit log or its key; give it a "
 				       "file of its own",

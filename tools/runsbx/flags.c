@@ -221,6 +221,12 @@ static int set_file(struct options *options, const char *value)
 	return 0;
 }
 
+static int set_key_file(struct options *options, const char *value)
+{
+	options->key_file = value;
+	return 0;
+}
+
 static int set_trace(struct options *options, const char *value)
 {
 	/* As a policy file would have it. */
@@ -433,7 +439,7 @@ const struct flag flags[] = {
 	{
 		.name = "file",
 		.value = "FILE",
-		.help = "with tar, write to FILE, not to standard output",
+		.help = "the checkpoint, or where tar is to write",
 		.expects = "a file",
 		.set = set_file,
 		.verb_only = true,
@@ -636,6 +642,34 @@ const struct flag flags[] = {
 		.help = "enforce limits in a new child of this cgroup v2",
 		.expects = "a delegated cgroup v2 folder",
 		.set = set_cgroup,
+	},
+	{
+		.heading = "Checkpoints",
+		.name = "leave-running",
+		.help = "with checkpoint, let the sandbox go on",
+		SETS(leave_running),
+		.verb_only = true,
+	},
+	{
+		.name = "key-file",
+		.value = "FILE",
+		.help = "encrypt or decrypt with the key in FILE",
+		.expects = "a file",
+		.set = set_key_file,
+		.verb_only = true,
+	},
+	{
+		.name = "any-user",
+		.help = "with restore, let processes be of other users",
+		SETS(any_user),
+		.verb_only = true,
+	},
+	{
+		.name = "memory",
+		.help = "with fork, copy its processes too",
+		SETS(with_memory),
+		.verb_only = true,
+		.verb = "fork",
 	},
 	{
 		.heading = "Record",

@@ -10,6 +10,8 @@ struct flag {
 	const char *help;
 	/* It does not describe a sandbox, so only a verb that lists it in its row takes it. */
 	bool verb_only;
+	/* If set, the one verb that takes it, in place of an earlier row of the same name. */
+	const char *verb;
 	/* It is about this one run, so a fork does not inherit it. Nor does it any `verb_only`. */
 	bool once;
 

@@ -1,6 +1,6 @@
 /*
- * runsbx fork: a new sandbox with another's flags and a copy of its files. The files go straight
- * from the one sentry to the other.
+ * runsbx fork: a new sandbox with another's flags and a copy of its files, and with --memory of its
+ * processes. They go straight from the one sentry to the other.
  */
 #include "tools/runsbx/fork.h"
 
@@ -173,9 +173,9 @@ int verb_fork(const struct options *options)
 	autobuf struct buf why = { 0 };
 	const char *id = options->operands[0];
 	const int err = inherit(&parent, id, &why);
-	const int layer = err < 0 ? err : ask_files(id, &why);
+	const int layer = err < 0 || options->with_memory ? -1 : ask_files(id, &why);
 
-	if (layer < 0) {
+	if (err < 0 || (layer < 0 && !options->with_memory)) {
 		complain(why.data);
 		return EXIT_RUNSBX_FAILED;
 	}
@@ -185,5 +185,7 @@ int verb_fork(const struct options *options)
 	run.id = options->operands[1];
 	run.snapshot.layer = layer;
 	run.snapshot.parent = &parent.config;
+	run.restore.wanted = options->with_memory;
+	run.restore.parent = id;
 	return run_sandbox(&run);
 }

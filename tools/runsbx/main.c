@@ -132,6 +132,7 @@ int main(int argc, char **argv)
 	const struct verb *verb = find_verb(*words);
 	autofree char **room = xcalloc((size_t)argc + 1, sizeof(*room));
 
+	options.verb = verb ? verb->name : NULL;
 	if (parse_words(&options, verb ? verb->form : COMMAND, verb ? words + 1 : words, room,
 			&why) < 0)
 		return refuse(&why);

@@ -80,7 +80,7 @@ static int delete_sandbox(const char *id, bool force, struct buf *why)
 
 	if (connection < 0)
 		return connection;
-	buf_put_u32(&request, force);
+	buf_put_u32(&request, force ? DELETE_FORCE : 0);
 	(void)control_send(connection, CONTROL_DELETE, &request, NULL, 0);
 
 	int err = client_receive(connection, &answer,

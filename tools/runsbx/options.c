@@ -13,6 +13,15 @@ const struct flag *flag_named(const char *name)
 	return NULL;
 }
 
+static const struct flag *find_for_verb(const char *name, const char *verb)
+{
+	for (size_t i = 0; verb && i < flag_count; i++) {
+		if (flags[i].verb && streq(flags[i].verb, verb) && streq(flags[i].name, name))
+			return &flags[i];
+	}
+	return flag_named(name);
+}
+
 static const struct flag *find_by_letter(char letter)
 {
 	for (size_t i = 0; i < flag_count; i++) {
@@ -86,12 +95,13 @@ int flag_apply(struct options *options, const struct flag *flag, const char *val
 }
 
 /* Finds the flag that `word` names, and the value that is joined to it or NULL. */
-static const struct flag *identify(const char *word, const char **value, struct buf *why)
+static const struct flag *identify(const char *word, const char *verb, const char **value,
+				   struct buf *why)
 {
 	const bool is_long = word[1] == '-';
 	const char *start = word + (is_long ? 2 : 1), *end = start + strcspn(start, "=");
 	autofree char *name = xasprintf("%.*s", (int)(end - start), start);
-	const struct flag *flag = flag_named(name);
+	const struct flag *flag = find_for_verb(name, verb);
 
 	*value = *end ? end + 1 : NULL;
 	if (is_long && flag)
@@ -121,7 +131,7 @@ int options_parse(struct options *options, char *const *words, struct buf *why)
 			break;
 		}
 
-		const struct flag *flag = identify(word, &value, why);
+		const struct flag *flag = identify(word, options->verb, &value, why);
 		if (!flag)
 			return -EINVAL;
 		if (!value)

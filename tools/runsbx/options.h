@@ -27,6 +27,8 @@ struct options {
 	const char *trace;
 	bool show_denied;
 	const char *import_tar, *export_tar, *sync_tar, *file;
+	const char *key_file;
+	bool leave_running, any_user, with_memory;
 	struct strlist kept, only;
 	bool review, patch, dry_run;
 	int64_t timeout_ns;  /* 0 for none */
@@ -42,6 +44,8 @@ struct options {
 	bool detach, force;
 	bool quiet, json, help, version;
 
+	/* Set before parsing, for the flags that mean something else to one verb; or NULL. */
+	const char *verb;
 	/* The policy files that were read, and the values that their lines gave. */
 	struct strlist policies, policy_values;
 	/* Which rows of the table were given. */

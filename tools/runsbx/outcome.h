@@ -11,7 +11,8 @@ struct outcome {
 
 	/* Whether a named sandbox came up, or has admitted the command that enters it. */
 	bool started;
-	bool idled; /* it was --idle-timeout that ran out */
+	bool checkpointed; /* it was deleted since a checkpoint has all of it */
+	bool idled;        /* it was --idle-timeout that ran out */
 
 	/* Whether `command` came from the sentry. Its `limit` counts either way. */
 	bool reported;

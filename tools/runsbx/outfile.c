@@ -6,6 +6,8 @@
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/paths.h"
 
+#define OWNER_ONLY (S_IRUSR | S_IWUSR)
+
 static int refuse(const struct outfile *file, int err, struct buf *why)
 {
 	return explain(why, err, "cannot write '%s': %s; %s", file->path, strerror(-err),
@@ -24,7 +26,8 @@ static void discard(struct outfile *file)
 
 static int create(struct outfile *file)
 {
-	file->fd = dest_create(file->folder, DEFFILEMODE, file->temporary);
+	file->fd = dest_create(file->folder, file->confidential ? OWNER_ONLY : DEFFILEMODE,
+			       file->temporary);
 	return MIN(file->fd, 0);
 }
 
@@ -97,9 +100,13 @@ int outfile_begin(struct outfile *file, struct buf *why)
 
 	if (err < 0)
 		return refuse(file, err, why);
+	if (!file->name)
+		return 0;
 	/* As far as the file system and the user's rights allow. */
-	if (file->name && fstatat(file->folder, file->name, &old, AT_SYMLINK_NOFOLLOW) == 0 &&
-	    S_ISREG(old.st_mode)) {
+	if (file->confidential) {
+		(void)fchmod(file->fd, OWNER_ONLY);
+	} else if (fstatat(file->folder, file->name, &old, AT_SYMLINK_NOFOLLOW) == 0 &&
+		   S_ISREG(old.st_mode)) {
 		const bool same_group = fchown(file->fd, old.st_uid, old.st_gid) == 0;
 
 		(void)fchmod(file->fd, old.st_mode & (same_group ? DEFFILEMODE : S_IRWXU));
@@ -107,12 +114,18 @@ int outfile_begin(struct outfile *file, struct buf *why)
 	return 0;
 }
 
+/* Pipes and the like have nothing to sync. */
+static int sync_to_disk(int fd)
+{
+	return fsync(fd) < 0 && errno != EINVAL ? last_error() : 0;
+}
+
 int outfile_commit(struct outfile *file, struct buf *why)
 {
-	if (!file->name)
-		return 0;
+	int err = sync_to_disk(file->fd);
 
-	int err = fsync(file->fd) < 0 && errno != EINVAL ? last_error() : 0;
+	if (!file->name)
+		return err < 0 ? refuse(file, err, why) : 0;
 	if (err == 0)
 		err = dest_finish(file->folder, take_fd(&file->fd), file->temporary);
 	if (err == 0)
@@ -120,7 +133,11 @@ int outfile_commit(struct outfile *file, struct buf *why)
 	if (err < 0)
 		return refuse(file, err, why);
 	file->temporary[0] = '\0';
-	return 0;
+
+	/* A folder that may not be read cannot be synced. */
+	autoclose int folder = openat(file->folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	err = folder < 0 ? 0 : sync_to_disk(folder);
+	return err < 0 ? refuse(file, err, why) : 0;
 }
 
 void outfile_close(struct outfile *file)

@@ -11,6 +11,9 @@ struct outfile {
 	int folder;
 	char *name;
 	char temporary[DEST_TEMPORARY_SIZE];
+	/* Set before outfile_begin(): the file is to be its writer's alone, whatever it replaces.
+	 */
+	bool confidential;
 };
 
 #define OUTFILE_NONE                   \

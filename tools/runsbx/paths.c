@@ -201,3 +201,23 @@ int path_open_output(const char *path, int flags, mode_t mode)
 		flags |= O_NOFOLLOW;
 	return check(open(path, flags | O_CREAT | O_NOCTTY | O_CLOEXEC, mode));
 }
+
+bool path_would_overwrite(const char *output, const char *kept)
+{
+	autobuf struct buf ignored = { 0 };
+	autofree char *first = NULL;
+	autofree char *second = NULL;
+	struct stat a, b;
+
+	if (!output || !kept)
+		return false;
+	if (stat(output, &a) == 0 && stat(kept, &b) == 0)
+		return !S_ISCHR(a.st_mode) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+	if (path_make_absolute(output, "", &first, &ignored) < 0 ||
+	    path_make_absolute(kept, "", &second, &ignored) < 0)
+		return false;
+
+	autofree char *real_output = path_resolve(first);
+	autofree char *real_kept = path_resolve(second);
+	return streq(real_output, real_kept);
+}

@@ -51,3 +51,7 @@ bool path_names_descriptor(const char *path);
  * may have left that, to have them written to a start-up file.
  */
 int path_open_output(const char *path, int flags, mode_t mode);
+
+/* Whether writing to `output` would overwrite `kept`, which need not exist yet. Both may be NULL.
+ */
+bool path_would_overwrite(const char *output, const char *kept);

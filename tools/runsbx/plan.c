@@ -139,6 +139,12 @@ uint64_t plan_disk_limit(const struct limits *given)
 				 : percent_of(available_memory(), DEFAULT_DISK_PERCENT);
 }
 
+uint64_t plan_memory_limit(const struct limits *given)
+{
+	return given->memory_bytes ? given->memory_bytes
+				   : percent_of(available_memory(), DEFAULT_MEMORY_PERCENT);
+}
+
 static void complete_limits(struct limits *limits, const struct mount_set *mounts)
 {
 	/* The cap binds every file that a guest writes, and those of a share are not the disk's. */

@@ -12,6 +12,7 @@ void run_free(struct run *run)
 {
 	plan_free(&run->plan);
 	snapshot_free(&run->snapshot);
+	restore_free(&run->restore);
 	keep_places_free(&run->keep);
 	secrets_free(&run->secrets);
 	audit_free(&run->audit);
@@ -120,7 +121,8 @@ int run_command(struct run *run, enum control_type type, struct command_spec *sp
 	struct streams *streams = &run->streams;
 	autobuf struct buf payload = { 0 };
 
-	spec->argv = (const char **)run->command;
+	/* A restored command runs already. */
+	spec->argv = run->restore.wanted ? (const char *[]){ NULL } : (const char **)run->command;
 	spec->fd_count = streams->count;
 	memcpy(spec->fd_numbers, streams->numbers, sizeof(spec->fd_numbers));
 	spec->observed = run->tracing.observed;
@@ -222,16 +224,20 @@ static void note_failure(struct outcome *outcome, const struct buf *why)
 static void execute(struct run *run)
 {
 	autobuf struct buf why = { 0 };
+	int err = restore_begin(run, &why);
 
+	if (err < 0) {
+		note_failure(&run->outcome, &why);
+		return;
+	}
 	audit_foresee(run);
-
-	int err = prepare(run, &why);
-
+	err = prepare(run, &why);
 	if (err == 0)
 		err = run_begin(run, &why);
 	if (err == 0)
 		err = launch(run, &why);
 	run_release(run);
+	restore_end(run);
 
 	autobuf struct buf relay_fault = { 0 };
 
@@ -278,12 +284,15 @@ static void tell_outcome(struct run *run)
 		complain(outcome->why.data);
 		return;
 	}
-	if (!outcome_limit(outcome)) {
+	if (!outcome_limit(outcome) && !outcome->checkpointed) {
 		if (!options->show_denied)
 			egress_mention_denial(run);
 		return;
 	}
-	if (outcome->idled)
+	if (outcome->checkpointed)
+		buf_printf(&outcome->why,
+			   "sandbox '%s' was checkpointed; runsbx restore lets it go on", run->id);
+	else if (outcome->idled)
 		buf_printf(
 			&outcome->why,
 			"no command entered the sandbox in time (--idle-timeout %s); raise it to "

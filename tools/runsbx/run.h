@@ -9,6 +9,7 @@
 #include "tools/runsbx/keep.h"
 #include "tools/runsbx/outcome.h"
 #include "tools/runsbx/plan.h"
+#include "tools/runsbx/restore.h"
 #include "tools/runsbx/secrets.h"
 #include "tools/runsbx/signals.h"
 #include "tools/runsbx/snapshot.h"
@@ -27,6 +28,7 @@ struct run {
 	struct plan plan;
 	struct secrets secrets;
 	struct snapshot snapshot;
+	struct restore restore;
 	struct keep_places keep;
 	struct cgroup cgroup;
 	struct streams streams;
@@ -51,7 +53,7 @@ struct run {
 		.options = (given), .command = (given)->operands, .cgroup = CGROUP_NONE,          \
 		.signals.fd = -1, .sentry.socket = -1, .detachment = ATTACHED, .deadline = NEVER, \
 		.report_fd = -1, .egress = EGRESS_NONE, .snapshot = SNAPSHOT_NONE,                \
-		.tracing = TRACING_NONE, .audit = AUDIT_NONE,                                     \
+		.tracing = TRACING_NONE, .audit = AUDIT_NONE, .restore = RESTORE_NONE,            \
 	}
 
 void run_free(struct run *run);

@@ -54,7 +54,7 @@ static const char *find_placeholder(const struct environment *environment, const
 	return NULL;
 }
 
-static int hide_file(struct rule_set *rules, const char *flag, const char *typed, struct buf *why)
+int secrets_hide_file(struct rule_set *rules, const char *flag, const char *typed, struct buf *why)
 {
 	autofree char *path = NULL;
 	struct stat st;
@@ -69,22 +69,33 @@ static int hide_file(struct rule_set *rules, const char *flag, const char *typed
 	return 0;
 }
 
-/* A fork is given its parent's by --env, so that one which a guest has saved in a file still works.
- */
-static char *choose_placeholder(const char *name, const struct strlist *env)
+/* The digits of the last placeholder in `variables` that follows `start`, or else `digits`. */
+static const char *find_digits(const struct strlist *variables, const char *start,
+			       const char *digits)
 {
-	autofree char *start = xasprintf("%s=" PLACEHOLDER_PREFIX, name);
-	autofree char *fresh = random_hex();
-	const char *digits = fresh;
+	for (size_t i = 0; variables && i < variables->count; i++) {
+		const char *given = skip_prefix(variables->items[i], start);
 
-	for (size_t i = 0; i < env->count; i++) {
-		const char *given = skip_prefix(env->items[i], start);
-
-		if (given && strlen(given) == strlen(fresh) &&
+		if (given && strlen(given) == strlen(digits) &&
 		    !given[strspn(given, "0123456789abcdef")])
 			digits = given;
 	}
-	return xasprintf("%s%s", start, digits);
+	return digits;
+}
+
+/*
+ * A fork is given its parent's by --env, so that one which a guest has saved in a file still works.
+ * Restored processes have theirs in memory.
+ */
+static char *choose_placeholder(const struct plan *plan, const char *name,
+				const struct strlist *env)
+{
+	autofree char *start = xasprintf("%s=" PLACEHOLDER_PREFIX, name);
+	autofree char *fresh = random_hex();
+
+	return xasprintf(
+		"%s%s", start,
+		find_digits(plan->old_placeholders, start, find_digits(env, start, fresh)));
 }
 
 static int plan_secret(struct plan *plan, const char *text, const struct strlist *env,
@@ -99,9 +110,10 @@ static int plan_secret(struct plan *plan, const char *text, const struct strlist
 			why, -EINVAL,
 			"--secret %s is given twice; list all its hosts at once, with commas",
 			spec.name);
-	strlist_add(&environment->placeholders, choose_placeholder(spec.name, env));
-	return spec.source == SOURCE_FILE ? hide_file(&plan->rules, "--secret", spec.argument, why)
-					  : 0;
+	strlist_add(&environment->placeholders, choose_placeholder(plan, spec.name, env));
+	return spec.source == SOURCE_FILE
+		       ? secrets_hide_file(&plan->rules, "--secret", spec.argument, why)
+		       : 0;
 }
 
 int secrets_plan(struct plan *plan, const struct options *all, struct buf *why)
@@ -122,7 +134,7 @@ int secrets_plan(struct plan *plan, const struct options *all, struct buf *why)
 			    xasprintf("%s=" TRUST_FOLDER "/%s", trust_variables[i].name,
 				      trust_variables[i].file));
 	if (options->identity_key)
-		err = hide_file(&plan->rules, "--identity-key", options->identity_key, why);
+		err = secrets_hide_file(&plan->rules, "--identity-key", options->identity_key, why);
 	for (size_t i = 0; i < options->secrets.count && err == 0; i++)
 		err = plan_secret(plan, options->secrets.items[i], &all->env, why);
 	return err;

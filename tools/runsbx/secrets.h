@@ -17,6 +17,9 @@ struct secrets {
  */
 int secrets_plan(struct plan *plan, const struct options *all, struct buf *why);
 
+/* Hides the file that `flag` names, unless it is a pipe. */
+int secrets_hide_file(struct rule_set *rules, const char *flag, const char *typed, struct buf *why);
+
 /* Gets the values, keys and certificates for a run whose plan is built, and checks its command. */
 int secrets_load(struct run *run, struct buf *why);
 

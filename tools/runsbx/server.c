@@ -77,6 +77,19 @@ static bool admit_exec(struct run *run, struct control_message *request, int con
 	return control_send(connection, CONTROL_ADMITTED, &payload, NULL, 0) == 0;
 }
 
+static bool admit_checkpoint(struct run *run, struct control_message *request, int connection)
+{
+	autobuf struct buf description = { 0 };
+
+	if (run->server->state == SANDBOX_STOPPED)
+		return refuse(run, connection,
+			      "has stopped, so it has no processes to save; take its files with "
+			      "runsbx tar, or fork it without --memory");
+	description_encode(&description, run);
+	/* This fails if the client has given up. */
+	return control_send(connection, CONTROL_DESCRIBE, &description, NULL, 0) == 0;
+}
+
 static bool note_pause(struct run *run, struct control_message *request, int connection)
 {
 	if (run->server->state == SANDBOX_STOPPED)
@@ -118,10 +131,12 @@ static bool begin_deletion(struct run *run, struct control_message *request, int
 {
 	struct server *server = run->server;
 	struct reader reader = reader_of(request->payload.data, request->payload.length);
-	const bool force = reader_u32(&reader);
+	const uint32_t flags = reader_u32(&reader);
+	const bool force = flags & DELETE_FORCE;
 	autobuf struct buf was_running = { 0 };
 
 	server->deleted = true;
+	run->outcome.checkpointed |= flags & DELETE_CHECKPOINTED;
 	audit_deletion(connection);
 	if (server->state != SANDBOX_STOPPED)
 		child_tell(&run->sentry, force ? CONTROL_KILL : CONTROL_TERMINATE, NULL);
@@ -152,6 +167,7 @@ static const struct request_route routes[] = {
 	{ .type = CONTROL_PAUSE, .to_sentry = true, .serve = note_pause },
 	{ .type = CONTROL_RESUME, .to_sentry = true, .serve = note_pause },
 	{ .type = CONTROL_EXPORT, .to_sentry = true },
+	{ .type = CONTROL_CHECKPOINT, .to_sentry = true, .serve = admit_checkpoint },
 	{ .type = CONTROL_IMPORT, .to_sentry = true },
 	{ .type = CONTROL_APPLIED, .to_sentry = true },
 	{ .type = CONTROL_DESCRIBE, .serve = fork_describe },

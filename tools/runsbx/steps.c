@@ -4,14 +4,18 @@
 
 int steps_prepare(struct run *run, struct buf *why)
 {
-	int err = snapshot_prepare(run, why);
+	int err = restore_prepare(run, why);
 
+	if (err == 0)
+		err = snapshot_prepare(run, why);
 	return err < 0 ? err : keep_prepare(run, why);
 }
 
 int steps_before_command(struct run *run, struct buf *why)
 {
-	return snapshot_before_command(run, why);
+	const int err = snapshot_before_command(run, why);
+
+	return err < 0 ? err : restore_before_command(run, why);
 }
 
 int steps_after_command(struct run *run, struct buf *why)

@@ -96,14 +96,17 @@ static bool asks_for_end(const struct supervisor *supervisor, int signal)
 
 static bool has_command(const struct supervisor *supervisor)
 {
-	return supervisor->streams->entering ? supervisor->outcome->started
-					     : *supervisor->run->command != NULL;
+	const struct run *run = supervisor->run;
+	const bool comes_later = supervisor->streams->entering || run->restore.wanted;
+
+	return *run->command && (!comes_later || supervisor->outcome->started);
 }
 
 /* There is no command to take the signal: the sandbox idles, or has yet to admit it. */
 static void abandon(const struct supervisor *supervisor, int signal)
 {
 	supervisor->outcome->abandoned_on = signal;
+	restore_abandon(&supervisor->run->restore);
 	if (supervisor->streams->entering)
 		(void)shutdown(supervisor->sentry->socket, SHUT_RDWR);
 	else
@@ -217,6 +220,7 @@ static bool accept_news(const struct supervisor *supervisor, const struct contro
 	if (message->type != CONTROL_STARTED)
 		return false;
 	supervisor->outcome->started = true;
+	restore_end(supervisor->run);
 	detach_complete(&supervisor->run->detachment, supervisor->streams->null_fd);
 	return true;
 }

@@ -24,8 +24,14 @@ const struct verb verbs[] = {
 	{ "resume", "ID", "let them go on", verb_resume, .least = 1, .most = 1 },
 	{ "delete", "ID... [--force]", "end it, and discard its files", verb_delete, .least = 1,
 	  .most = ANY, .flags = "force" },
-	{ "fork", "ID NEW [--detach]", "start a sandbox with a copy of ID's files", verb_fork,
-	  .least = 2, .most = 2, .flags = "detach timeout idle-timeout" },
+	{ "fork", "ID NEW [--memory] [--detach]", "start a sandbox with a copy of ID's files",
+	  verb_fork, .least = 2, .most = 2, .flags = "detach timeout idle-timeout" },
+	{ "checkpoint", "ID --file F [--leave-running]",
+	  "save its processes and files, and delete it", verb_checkpoint, .least = 1, .most = 1,
+	  .flags = "file key-file leave-running" },
+	{ "restore", "ID --file F [FLAGS] [--detach]", "start a sandbox from such a checkpoint",
+	  verb_restore, .least = 1, .most = 1, .plans_sandbox = true,
+	  .flags = "file key-file any-user detach" },
 	{ "tar", "ID [--file F]", "write its changes as an OCI layer", verb_tar, .least = 1,
 	  .most = 1, .flags = "file" },
 	{ "cp", "SRC DST", "copy files in or out; ID:PATH is in a sandbox", verb_cp, .least = 2,
@@ -58,5 +64,7 @@ bool verb_takes(const struct verb *verb, const struct flag *flag)
 	autofree char *names = xasprintf(" " COMMON_FLAGS " %s ", verb->flags ? verb->flags : "");
 	autofree char *name = xasprintf(" %s ", flag->name);
 
+	if (flag->verb)
+		return streq(flag->verb, verb->name);
 	return (verb->plans_sandbox && !flag->verb_only) || strstr(names, name);
 }

@@ -13,6 +13,8 @@ int verb_delete(const struct options *options);
 int verb_pause(const struct options *options);
 int verb_resume(const struct options *options);
 int verb_fork(const struct options *options);
+int verb_checkpoint(const struct options *options);
+int verb_restore(const struct options *options);
 int verb_tar(const struct options *options);
 int verb_cp(const struct options *options);
 int verb_explain(const struct options *options);
