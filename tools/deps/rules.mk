@@ -1,6 +1,6 @@
 # Names missing packages before anything is compiled. The goals below either need none, or
 # install their own and then run make again.
-SELF_SUFFICIENT_GOALS := clean uninstall demo test stress lint bench test-workloads
+SELF_SUFFICIENT_GOALS := clean uninstall demo test stress lint bench test-workloads check-deploy
 
 ifneq ($(filter-out $(SELF_SUFFICIENT_GOALS),$(or $(MAKECMDGOALS),all)),)
 MISSING_PACKAGES := $(shell CC='$(CC)' tools/deps/missing build)
