@@ -4,11 +4,13 @@ TEST_BUILD := $(BUILD)/test
 CRITERION_LIBS := -lcriterion
 
 # Only the code under test is instrumented: a sanitizer's runtime would change what a guest asks
-# of the kernel. So these objects are built apart from the library's.
-plain_objects = $(patsubst %.c,$(BUILD)/obj/plain/%.o,$(1))
+# of the kernel. So these objects are built apart from the library's, and a sanitized build can
+# take those of an up-to-date ordinary one.
+PLAIN := $(BUILD)/obj/plain
+plain_objects = $(patsubst %.c,$(PLAIN)/%.o,$(1))
 TEST_SUPPORT := $(call plain_objects,platform/util.c platform/buf.c)
 
-$(BUILD)/obj/plain/%.o: %.c
+$(PLAIN)/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
@@ -35,13 +37,13 @@ $(GUEST_BIN)/model: $(call plain_objects,$(wildcard test/model/*.c)) $(TEST_SUPP
 # Each file in test/guest/programs is a program of its own.
 SMALL_PROGRAMS := $(patsubst test/guest/programs/%.c,$(GUEST_BIN)/%, \
 	$(wildcard test/guest/programs/*.c))
-$(SMALL_PROGRAMS): $(GUEST_BIN)/%: $(BUILD)/obj/plain/test/guest/programs/%.o $(TEST_SUPPORT)
+$(SMALL_PROGRAMS): $(GUEST_BIN)/%: $(PLAIN)/test/guest/programs/%.o $(TEST_SUPPORT)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_LDFLAGS) -o $@ $^ -pthread
 
 # The probe again, linked in the other ways that a loader must handle.
 PROBES := $(addprefix $(GUEST_BIN)/probe-,no-pie static static-pie)
-$(PROBES): $(GUEST_BIN)/probe-%: $(BUILD)/obj/plain/test/guest/programs/probe.o $(TEST_SUPPORT)
+$(PROBES): $(GUEST_BIN)/probe-%: $(PLAIN)/test/guest/programs/probe.o $(TEST_SUPPORT)
 	@mkdir -p $(@D)
 	$(CC) -$* -o $@ $^
 

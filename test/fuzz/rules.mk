@@ -37,7 +37,7 @@ fuzz: $(FUZZ_TARGETS:%=fuzz-%)
 # The code is written to gcc's warnings, and clang 14 takes cleanup variables for unused ones.
 fuzzers:
 	@tools/deps/install fuzz
-	@$(MAKE) -s BUILD=$(FUZZ) CC=clang WARNINGS=-w CFLAGS='-O1 -g' \
+	@$(MAKE) -s BUILD=$(FUZZ) CC=clang WARNINGS=-w CFLAGS='-O1 -g1' \
 		STUB_CFLAGS='$(filter-out -fno-tree-%,$(STUB_CFLAGS))' \
 		SANITIZE=address,undefined,fuzzer-no-link \
 		$(FUZZ)/seeds $(FUZZ_TARGETS:%=$(FUZZ)/fuzzer-%)

@@ -43,7 +43,7 @@ ANALYZER_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 
 stamps = $(patsubst %,$(LINT)/%.$(1),$(2))
 
-lint-format: $(call stamps,format,$(LINT_C) $(LINT_HEADERS))
+lint-format: $(LINT)/format
 lint-compiler: $(call stamps,compiler,$(LINT_SOURCE))
 lint-cppcheck: $(call stamps,cppcheck,$(LINT_SOURCE))
 lint-tidy: $(call stamps,tidy,$(LINT_C))
@@ -57,9 +57,10 @@ lint-python:
 	/usr/bin/python3 -m mypy --strict --no-error-summary --scripts-are-modules \
 		--cache-dir $(LINT)/mypy $(filter-out test/%,$(LINT_PYTHON))
 
-$(LINT)/%.format: % .clang-format
+# One run for all that changed, since clang-format takes longer to start than to check a file.
+$(LINT)/format: $(LINT_C) $(LINT_HEADERS) .clang-format
 	@mkdir -p $(@D)
-	clang-format --dry-run -Werror $<
+	clang-format --dry-run -Werror $(filter %.c %.h,$(if $(filter .clang-format,$?),$^,$?))
 	@touch $@
 
 $(LINT)/%.shellcheck: %
