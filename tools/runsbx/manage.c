@@ -1,4 +1,6 @@
 /* runsbx wait, delete, pause and resume: each is one request to a named sandbox. */
+#include "tools/runsbx/manage.h"
+
 #include <signal.h>
 
 #include "tools/runsbx/client.h"
@@ -71,7 +73,7 @@ static int kill_supervisor(const char *id, int connection, struct buf *why)
 	return 0;
 }
 
-static int delete_sandbox(const char *id, bool force, struct buf *why)
+int manage_delete(const char *id, bool force, struct buf *why)
 {
 	automessage struct control_message answer = { 0 };
 	autobuf struct buf request = { 0 };
@@ -111,7 +113,7 @@ int verb_delete(const struct options *options)
 	for (char *const *id = options->operands; *id; id++) {
 		autobuf struct buf why = { 0 };
 
-		if (delete_sandbox(*id, options->force, &why) < 0)
+		if (manage_delete(*id, options->force, &why) < 0)
 			status = give_up(&why);
 	}
 	return status;

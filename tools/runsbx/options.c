@@ -91,7 +91,10 @@ int flag_apply(struct options *options, const struct flag *flag, const char *val
 	if (!flag->once && !flag->verb_only)
 		strlist_add(&options->heritage,
 			    xasprintf("--%s=%s", flag->name, value ? value : "true"));
-	return flag->expand ? flag->expand(options, value, why) : 0;
+	if (flag->expand)
+		return flag->expand(options, value, why);
+	strlist_add(&options->spelled, xasprintf("--%s=%s", flag->name, value ? value : "true"));
+	return 0;
 }
 
 /* Finds the flag that `word` names, and the value that is joined to it or NULL. */
@@ -153,6 +156,8 @@ void options_free(struct options *options)
 	secret_options_free(&options->secret);
 	strlist_free(&options->audit.labels);
 	strlist_free(&options->heritage);
+	strlist_free(&options->spelled);
+	strlist_free(&options->serve.templates);
 	strlist_free(&options->env);
 	strlist_free(&options->env_files);
 	strlist_free(&options->dropped_env);

@@ -8,6 +8,7 @@
 #include "tools/runsbx/audit_flags.h"
 #include "tools/runsbx/net_flags.h"
 #include "tools/runsbx/secret_flags.h"
+#include "tools/runsbx/serve_flags.h"
 #include "tools/runsbx/strlist.h"
 
 #define MAX_FLAGS 128
@@ -20,6 +21,7 @@ struct options {
 	struct net_options net;
 	struct secret_options secret;
 	struct audit_options audit;
+	struct serve_options serve;
 	struct strlist env, env_files, dropped_env;
 	struct strlist hidden, shown, mounts, shares;
 	const char *workdir, *user, *report, *cgroup;
@@ -52,6 +54,8 @@ struct options {
 	bool given[MAX_FLAGS];
 	/* Those flags that a fork is to have too, each as --name=value. */
 	struct strlist heritage;
+	/* Every flag in that form, with a policy's lines in place of the policy. */
+	struct strlist spelled;
 
 	/* For a verb that takes an id and then a command: the id, which is not among the operands.
 	 */

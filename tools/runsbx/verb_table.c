@@ -53,6 +53,10 @@ const struct verb verbs[] = {
 	  .plans_sandbox = true },
 	{ "audit", "show|verify|policy FILE", "summarise a log, check it, or make a policy of it",
 	  verb_audit, .least = 2, .most = 2, .flags = "label audit-key expect" },
+	{ "serve", "[FLAGS] [--listen ADDR:PORT]", "serve E2B's HTTP API, with FLAGS as the policy",
+	  verb_serve, .most = 0, .plans_sandbox = true,
+	  .flags = "listen api-key-file tls-cert tls-key replica template max-sandboxes "
+		   "max-snapshots max-connections max-rate" },
 	{ "doctor", "[--json]", "check what this host offers a sandbox", verb_doctor, .most = ANY,
 	  .flags = "json" },
 };

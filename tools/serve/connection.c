@@ -1,0 +1,59 @@
+#include "tools/serve/connection.h"
+
+#include <sys/socket.h>
+
+#include "tools/serve/lock.h"
+#include "tools/serve/settings.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list connections;
+static size_t count;
+
+struct connection *connection_open(int fd)
+{
+	struct connection *connection = xcalloc(1, sizeof(*connection));
+	HOLD(&lock);
+
+	connection->fd = fd;
+	connection->over_limit = ++count > settings.max_connections;
+	connection_await_client(connection);
+	list_append(&connections, &connection->link);
+	return connection;
+}
+
+void connection_close(struct connection *connection)
+{
+	HOLD(&lock);
+
+	list_remove(&connection->link);
+	count--;
+	free(connection);
+}
+
+void connection_await_client(struct connection *connection)
+{
+	connection->deadline =
+		monotonic_ns() + (connection->trusted ? CLIENT_PATIENCE_NS : STRANGER_PATIENCE_NS);
+}
+
+void connection_stop_clock(struct connection *connection)
+{
+	connection->deadline = INT64_MAX;
+}
+
+void connections_cut(int64_t time)
+{
+	HOLD(&lock);
+
+	list_for_each(connection, &connections, struct connection, link) {
+		if (connection->deadline <= time)
+			(void)shutdown(connection->fd, SHUT_RDWR);
+	}
+}
+
+size_t connections_count(void)
+{
+	HOLD(&lock);
+
+	return count;
+}

@@ -1,0 +1,44 @@
+#include "tools/serve/remote.h"
+
+#include "tools/runsbx/message.h"
+
+#define PATIENCE_NS (20 * NS_PER_SEC)
+
+int remote_ask(const char *id, enum control_type type, const struct buf *payload,
+	       struct control_message *answer, struct buf *why)
+{
+	automessage struct control_message ignored = { 0 };
+	autoclose int connection = client_connect(id, why);
+	struct command_failure failure;
+
+	if (connection < 0)
+		return connection == -ENOENT ? connection : -EIO;
+	answer = answer ?: &ignored;
+	(void)control_send(connection, type, payload, NULL, 0);
+
+	const int err = client_receive(connection, answer, monotonic_ns() + PATIENCE_NS);
+	if (err == -ETIMEDOUT)
+		return explain(why, err, "sandbox '%s' does not answer; try again, or kill it", id);
+	if (err == -EPIPE || (err == 0 && answer->type == CONTROL_ENDED))
+		return explain(why, -ENOENT, "sandbox '%s' not found: it has just ended", id);
+	if (err == 0 && answer->type != CONTROL_FAILED)
+		return 0;
+	if (err < 0 || control_decode_failure(&answer->payload, &failure) < 0)
+		return client_misunderstood(why);
+	return explain(why, -EREMOTEIO, "%.*s", CONTROL_MAX_TEXT, failure.message);
+}
+
+int remote_state(const char *id, struct buf *why)
+{
+	automessage struct control_message answer = { 0 };
+	struct sandbox_status status;
+	const int err = remote_ask(id, CONTROL_STATUS, NULL, &answer, why);
+
+	if (err < 0)
+		return err;
+
+	struct reader reader = reader_of(answer.payload.data, answer.payload.length);
+	if (answer.type != CONTROL_STATUS || control_decode_status(&reader, &status) < 0)
+		return client_misunderstood(why);
+	return (int)status.state;
+}

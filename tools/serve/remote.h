@@ -1,0 +1,14 @@
+/* Requests to a sandbox's own runsbx, none of which waits for ever. */
+#pragma once
+
+#include "tools/runsbx/client.h"
+
+/*
+ * Sends a request, and waits for its first answer. -ENOENT if the sandbox has ended, and -ETIMEDOUT
+ * if it does not answer. `payload` and `answer` may be NULL.
+ */
+int remote_ask(const char *id, enum control_type type, const struct buf *payload,
+	       struct control_message *answer, struct buf *why);
+
+/* Returns its `enum sandbox_state`. */
+int remote_state(const char *id, struct buf *why);

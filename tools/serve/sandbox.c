@@ -1,0 +1,303 @@
+#include "tools/serve/sandbox.h"
+
+#include "tools/runsbx/manage.h"
+#include "tools/runsbx/message.h"
+#include "tools/serve/counters.h"
+#include "tools/serve/launch.h"
+#include "tools/serve/lock.h"
+#include "tools/serve/log.h"
+#include "tools/serve/reaper.h"
+#include "tools/serve/remote.h"
+#include "tools/serve/settings.h"
+#include "tools/serve/store.h"
+
+/* So that one sandbox's client cannot take every connection. */
+#define MAX_USERS 256
+
+/* The least that a request which wakes a sandbox gives it to live. */
+#define AUTO_RESUME_TIMEOUT_MS (300 * MS_PER_SEC)
+
+const struct template *record_template(const struct record *record)
+{
+	return template_find(record->template) ?: template_find(DEFAULT_TEMPLATE);
+}
+
+static int refuse_ended(const struct sandbox *sandbox, struct buf *why)
+{
+	return explain(why, -ENOENT, "sandbox '%s' not found: it has just ended",
+		       sandbox->record.id);
+}
+
+static int64_t end_after(const struct record *record, int64_t timeout_ms)
+{
+	return MIN(now_ms() + timeout_ms,
+		   record->started_ms + record_template(record)->lifetime_ms);
+}
+
+/* The static functions from here on are called under `change`. */
+
+static int commit(struct sandbox *sandbox, const struct record *record, struct buf *why)
+{
+	const int err = record_save(record, why);
+
+	if (err == 0)
+		sandbox_set_record(sandbox, record);
+	return err;
+}
+
+static void forget(struct sandbox *sandbox)
+{
+	sandbox->ended = true;
+	reaper_unwatch(sandbox);
+	store_remove(sandbox->record.id, RECORD_KIND);
+	registry_remove(sandbox);
+}
+
+static int destroy(struct sandbox *sandbox, const char *request, enum counter cause,
+		   struct buf *why)
+{
+	const int err = manage_delete(sandbox->record.id, true, why);
+
+	/* After -EIO it is gone too, though not all went well. */
+	if (err < 0 && err != -ENOENT && err != -EIO)
+		return -EIO;
+	forget(sandbox);
+	count(cause);
+	return 0;
+}
+
+/* The record comes first, so that a server that dies here leaves no sandbox without one. */
+static int start(struct sandbox *sandbox, const struct sandbox *parent, const char *archive,
+		 struct buf *why)
+{
+	autorecord struct record record = record_copy(&sandbox->record);
+
+	record.end_ms = end_after(&record, record.timeout_ms);
+
+	int err = commit(sandbox, &record, why);
+	if (err == 0 && parent)
+		err = launch_fork(&record, parent->record.id, why);
+	else if (err == 0)
+		err = launch_sandbox(record_template(&record), &record, archive, why);
+	return err < 0 ? err : reaper_watch(sandbox, why);
+}
+
+int sandbox_create(const struct record *record, const struct sandbox *parent, const char *archive,
+		   struct sandbox **created, struct buf *why)
+{
+	autosandbox struct sandbox *sandbox = registry_reserve(record);
+	autobuf struct buf ignored = { 0 };
+
+	if (!sandbox)
+		return explain(
+			why, -EDQUOT,
+			"the server has its limit of %u sandboxes (--max-sandboxes); kill one",
+			settings.max_sandboxes);
+
+	HOLD(&sandbox->change);
+	if (start(sandbox, parent, archive, why) < 0) {
+		(void)manage_delete(record->id, true, &ignored);
+		forget(sandbox);
+		count(COUNT_FAILED_STARTS);
+		return -EIO;
+	}
+	registry_publish(sandbox);
+	count(COUNT_CREATED);
+	*created = take_ptr(&sandbox);
+	return 0;
+}
+
+static int recover(const char *id, struct buf *why)
+{
+	autorecord struct record record = { 0 };
+	int err = record_load(id, &record, why);
+
+	if (err < 0)
+		return err;
+
+	/* The last server may have died between a pause and its record. */
+	const int state = remote_state(id, why);
+	if (state == -ENOENT) {
+		store_remove(id, RECORD_KIND);
+		return 0;
+	}
+	if (state >= 0)
+		record.paused = state == SANDBOX_PAUSED;
+
+	autosandbox struct sandbox *sandbox = registry_adopt(&record);
+	HOLD(&sandbox->change);
+	registry_publish(sandbox);
+	err = reaper_watch(sandbox, why);
+	if (err == -ENOENT)
+		forget(sandbox);
+	return err;
+}
+
+void sandboxes_recover(void)
+{
+	autolist struct strlist ids = { 0 };
+
+	store_list(RECORD_KIND, &ids);
+	for (size_t i = 0; i < ids.count; i++) {
+		autobuf struct buf why = { 0 };
+
+		if (recover(ids.items[i], &why) < 0)
+			log_trouble("%s", why.data);
+	}
+}
+
+/* `record` is what the sandbox is to become. A record that is behind is put right by recover(). */
+static int set_paused(struct sandbox *sandbox, const struct record *record, const char *request,
+		      struct buf *why)
+{
+	const int err = remote_ask(record->id, record->paused ? CONTROL_PAUSE : CONTROL_RESUME,
+				   NULL, NULL, why);
+
+	if (err < 0)
+		return err;
+	sandbox_set_record(sandbox, record);
+	return record_save(record, why);
+}
+
+static int hold_still(struct sandbox *sandbox, const char *request, struct buf *why)
+{
+	autorecord struct record record = record_copy(&sandbox->record);
+
+	record.paused = true;
+	record.end_ms = record.started_ms + record_template(&record)->lifetime_ms;
+	return set_paused(sandbox, &record, request, why);
+}
+
+static int wake(struct sandbox *sandbox, int64_t timeout_ms, const char *request, struct buf *why)
+{
+	autorecord struct record record = record_copy(&sandbox->record);
+
+	record.paused = false;
+	record.timeout_ms = timeout_ms;
+	record.end_ms = end_after(&record, timeout_ms);
+	return set_paused(sandbox, &record, request, why);
+}
+
+static int retime(struct sandbox *sandbox, int64_t timeout_ms, bool extend, struct buf *why)
+{
+	autorecord struct record record = record_copy(&sandbox->record);
+	const int64_t end_ms = end_after(&record, timeout_ms);
+
+	if (extend && end_ms <= record.end_ms)
+		return 0;
+	record.timeout_ms = timeout_ms;
+	record.end_ms = end_ms;
+	return commit(sandbox, &record, why);
+}
+
+static int refuse_paused(const struct sandbox *sandbox, struct buf *why)
+{
+	return explain(why, -EHOSTDOWN, "sandbox '%s' is paused; connect to it to resume it",
+		       sandbox->record.id);
+}
+
+int sandbox_acquire(struct sandbox *sandbox, enum need need, struct buf *why)
+{
+	const struct record *record = &sandbox->record;
+	HOLD(&sandbox->change);
+
+	if (sandbox->ended)
+		return refuse_ended(sandbox, why);
+	if (sandbox->users >= MAX_USERS)
+		return explain(why, -EBUSY, "sandbox '%s' has its limit of %d requests at once",
+			       record->id, MAX_USERS);
+	if (record->paused && need == NEED_RUNNING) {
+		const int err =
+			record->auto_resume
+				? wake(sandbox, MAX(record->timeout_ms, AUTO_RESUME_TIMEOUT_MS),
+				       NULL, why)
+				: refuse_paused(sandbox, why);
+
+		if (err < 0)
+			return err;
+	}
+	sandbox->users++;
+	return 0;
+}
+
+void sandbox_release(struct sandbox *sandbox)
+{
+	sandbox->users--;
+}
+
+int sandbox_set_timeout(struct sandbox *sandbox, int64_t timeout_ms, bool extend, struct buf *why)
+{
+	HOLD(&sandbox->change);
+
+	if (sandbox->ended)
+		return refuse_ended(sandbox, why);
+	if (sandbox->record.paused)
+		return refuse_paused(sandbox, why);
+	return retime(sandbox, timeout_ms, extend, why);
+}
+
+int sandbox_pause(struct sandbox *sandbox, const char *request, struct buf *why)
+{
+	HOLD(&sandbox->change);
+
+	if (sandbox->ended)
+		return refuse_ended(sandbox, why);
+	if (sandbox->record.paused)
+		return explain(why, -EALREADY, "sandbox '%s' is already paused",
+			       sandbox->record.id);
+	return hold_still(sandbox, request, why);
+}
+
+int sandbox_resume(struct sandbox *sandbox, int64_t timeout_ms, const char *request,
+		   struct buf *why)
+{
+	HOLD(&sandbox->change);
+
+	if (sandbox->ended)
+		return refuse_ended(sandbox, why);
+	if (!sandbox->record.paused)
+		return retime(sandbox, timeout_ms, true, why);
+
+	const int err = wake(sandbox, timeout_ms, request, why);
+	return err < 0 ? err : 1;
+}
+
+int sandbox_kill(struct sandbox *sandbox, const char *request, struct buf *why)
+{
+	HOLD(&sandbox->change);
+
+	if (sandbox->ended)
+		return refuse_ended(sandbox, why);
+	return destroy(sandbox, request, COUNT_KILLED, why);
+}
+
+static int review(struct sandbox *sandbox, struct buf *why)
+{
+	const struct record *record = &sandbox->record;
+	autobuf struct buf ending = { 0 };
+
+	if (sandbox->ended)
+		return 0;
+	if (reaper_saw_end(sandbox, &ending)) {
+		log_event("sandbox '%s' has ended%s%s", record->id, ending.length ? ": " : "",
+			  ending.data ?: "");
+		return destroy(sandbox, NULL, COUNT_ENDED, why);
+	}
+	if (record->paused || now_ms() < record->end_ms)
+		return 0;
+	log_event("sandbox '%s' has reached its timeout", record->id);
+	return record->auto_pause ? hold_still(sandbox, NULL, why)
+				  : destroy(sandbox, NULL, COUNT_EXPIRED, why);
+}
+
+void sandbox_review(struct sandbox *sandbox)
+{
+	autobuf struct buf why = { 0 };
+
+	/* One that is being changed must not hold up the others, and its turn comes again. */
+	if (pthread_mutex_trylock(&sandbox->change) != 0)
+		return;
+	if (review(sandbox, &why) < 0)
+		log_trouble("%s", why.data);
+	pthread_mutex_unlock(&sandbox->change);
+}

@@ -1,0 +1,28 @@
+/*
+ * The server's files, in STORE_FOLDER of the state folder, where no guest sees them. Each is
+ * replaced whole. None is synced: what they describe does not outlast the host either.
+ */
+#pragma once
+
+#include "tools/runsbx/strlist.h"
+#include "tools/serve/http.h"
+
+/* With its dot, it is no sandbox's id. */
+#define STORE_FOLDER "serve.d"
+
+/* Fails while another server has the folder. */
+int store_open(struct buf *why);
+
+/* Files are named ID.KIND. The path is for the caller to free. */
+char *store_path(const char *id, const char *kind);
+
+/* Takes over `value`. */
+int store_write(const char *id, const char *kind, json_t *value, struct buf *why);
+
+/* Fails unless it is an object whose "version" is `version`. */
+int store_read(const char *id, const char *kind, int version, json_t **value, struct buf *why);
+
+void store_remove(const char *id, const char *kind);
+
+/* Adds the ids that have a file of that kind. */
+void store_list(const char *kind, struct strlist *ids);
