@@ -24,10 +24,15 @@ bool record_is_on(void)
 
 void record_begin(struct buf *record, const char *event, uint64_t job)
 {
+	record_begin_for(writer, record, event, job);
+}
+
+void record_begin_for(int socket, struct buf *record, const char *event, uint64_t job)
+{
 	struct timespec now;
 
 	buf_truncate(record, 0);
-	if (!record_is_on())
+	if (socket < 0)
 		return;
 	clock_gettime(CLOCK_REALTIME, &now);
 	buf_put_u32(record, 0);
@@ -88,11 +93,11 @@ void record_error(struct buf *record, long result)
 		record_text(record, "error", strerrorname_np((int)-result) ?: "EUNKNOWN");
 }
 
-static int send_whole(const struct buf *record)
+static int send_whole(int socket, const struct buf *record)
 {
 	for (size_t done = 0; done < record->length;) {
 		const ssize_t sent = check_long(
-			send(writer, record->data + done, record->length - done, MSG_NOSIGNAL));
+			send(socket, record->data + done, record->length - done, MSG_NOSIGNAL));
 
 		if (sent >= 0)
 			done += (size_t)sent;
@@ -102,17 +107,22 @@ static int send_whole(const struct buf *record)
 	return 0;
 }
 
-void record_send(struct buf *record)
+int record_send_to(int socket, struct buf *record)
 {
-	if (record->length == 0 || !record_is_on())
-		return;
+	if (record->length == 0 || socket < 0)
+		return 0;
 
 	const uint32_t size = (uint32_t)(record->length - sizeof(size));
 	memcpy(record->data, &size, sizeof(size));
 
-	const int err = send_whole(record);
+	const int err = send_whole(socket, record);
 	buf_truncate(record, 0);
-	if (err == 0)
+	return err;
+}
+
+void record_send(struct buf *record)
+{
+	if (record_send_to(writer, record) == 0)
 		return;
 	close_fd(&writer);
 	if (on_loss)

@@ -48,3 +48,7 @@ void record_error(struct buf *record, long result);
 
 /* Waits while the writer is behind, which is what holds guests back. Leaves `record` empty. */
 void record_send(struct buf *record);
+
+/* For a process that reports on several sockets. One that is negative stands for no log. */
+void record_begin_for(int socket, struct buf *record, const char *event, uint64_t job);
+int record_send_to(int socket, struct buf *record);
