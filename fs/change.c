@@ -72,6 +72,18 @@ static bool base_is_valid(const struct change_base *base)
 	       (base->kind != BASE_PRESENT || mode_is_valid(base->mode));
 }
 
+static bool identity_is_valid(const struct change *change)
+{
+	const struct change_identity *identity = &change->identity;
+
+	if (!identity->known)
+		return true;
+	if (*identity->mount && (change->kind != CHANGE_PUT || *change->path))
+		return false;
+	return time_is_valid(identity->atime) && time_is_valid(identity->ctime) &&
+	       strlen(identity->mount) < PATH_MAX && identity->next_ino <= CHANGE_MAX_NEXT_INO;
+}
+
 static const char *put_fault(const struct change *change)
 {
 	if (!mode_is_valid(change->mode))
@@ -93,7 +105,8 @@ const char *change_fault(const struct change *change)
 		return "has a name longer than 16 KiB";
 	if (!change_path_is_valid(change->path))
 		return "has '..' in its name, or a part longer than 255 bytes";
-	if (!base_is_valid(&change->base) || !time_is_valid(change->mtime))
+	if (!base_is_valid(&change->base) || !time_is_valid(change->mtime) ||
+	    !identity_is_valid(change))
 		return "has impossible attributes";
 
 	switch (change->kind) {
@@ -166,6 +179,31 @@ void change_decode(struct reader *in, struct change *change)
 	change->mtime = read_time(in);
 	change->passage = reader_u32(in);
 	change->has_links = reader_u32(in);
+}
+
+void change_encode_identity(struct buf *out, const struct change_identity *identity)
+{
+	buf_put_u64(out, identity->ino);
+	put_time(out, identity->atime);
+	put_time(out, identity->ctime);
+	buf_put_u32(out, identity->inert);
+	buf_put_u32(out, identity->tied);
+	buf_put_string(out, identity->mount ?: "");
+	buf_put_u64(out, identity->dev);
+	buf_put_u64(out, identity->next_ino);
+}
+
+void change_decode_identity(struct reader *in, struct change_identity *identity)
+{
+	identity->known = true;
+	identity->ino = reader_u64(in);
+	identity->atime = read_time(in);
+	identity->ctime = read_time(in);
+	identity->inert = reader_u32(in);
+	identity->tied = reader_u32(in);
+	identity->mount = reader_string(in);
+	identity->dev = reader_u64(in);
+	identity->next_ino = reader_u64(in);
 }
 
 bool change_has_contents(const struct change *change)

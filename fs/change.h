@@ -42,6 +42,24 @@ struct change_base {
 	bool veiled;
 };
 
+#define CHANGE_MAX_NEXT_INO (1ULL << 53)
+
+/* What running programs may remember of a file. Only the changes of a checkpoint have it. */
+struct change_identity {
+	bool known;
+	uint64_t ino;
+	struct timespec atime, ctime;
+	bool inert; /* a device or socket of the host's */
+	bool tied;  /* the image has it under this name and others, which are to stay joined */
+	/*
+	 * For the top of a mount, whose `path` is "": where that is mounted, such as "/dev/shm".
+	 * The paths of the changes that follow are from there. Else "".
+	 */
+	const char *mount;
+	dev_t dev;
+	uint64_t next_ino; /* no new file has had this number, or a higher one */
+};
+
 struct change {
 	enum change_kind kind;
 	/* From the top, such as "tmp/x", and "" for the top itself: see change_path_is_valid(). */
@@ -60,6 +78,7 @@ struct change {
 	bool passage;
 	/* From a sentry: a later change may be a CHANGE_LINK to this one. */
 	bool has_links;
+	struct change_identity identity;
 	/* To be taken apart by change_next_xattr(). */
 	struct reader xattrs;
 };
@@ -82,11 +101,13 @@ void change_add_xattr(struct buf *xattrs, const struct change_xattr *xattr);
 bool change_next_xattr(struct reader *xattrs, struct change_xattr *xattr);
 
 /*
- * All of a change but its `xattrs`. Checkpoints store these bytes, so they never change. What is
- * decoded points into the reader's data, and has yet to pass change_fault().
+ * A change without its `identity` and `xattrs`, and an identity. Checkpoints store these bytes, so
+ * they never change. What is decoded points into the reader's data, and must pass change_fault().
  */
 void change_encode(struct buf *out, const struct change *change);
 void change_decode(struct reader *in, struct change *change);
+void change_encode_identity(struct buf *out, const struct change_identity *identity);
+void change_decode_identity(struct reader *in, struct change_identity *identity);
 
 /* Whether it puts a regular file that is not empty. */
 bool change_has_contents(const struct change *change);

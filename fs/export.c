@@ -17,10 +17,11 @@ struct item {
 	struct list link;
 	enum change_kind kind;
 	struct node *node; /* a reference, for CHANGE_PUT */
-	bool passage;
+	bool passage, tied;
 	struct change_base base;
 	/* Items come depth first, so this much of the last one's path is this one's folder. */
 	size_t parent_length;
+	bool starts_mount;
 	int err; /* why the name could not be looked up */
 	char name[];
 };
@@ -55,6 +56,9 @@ struct export
 	const struct content *shared[PACKET_MAX_FDS];
 	struct actor actor;
 	bool whole_tree, share, finished;
+	/* For a checkpoint: the sandbox's root, and the mount that is being sent. Else NULL. */
+	struct node *root;
+	const struct mount *mount;
 	struct level *level;
 	struct list items;
 	struct buf path;
@@ -88,6 +92,7 @@ static struct item *item_new(const struct export *export, enum change_kind kind,
 	item->node = kind == CHANGE_PUT && found->node ? node_get(found->node) : NULL;
 	item->passage = !found->changed;
 	item->base = found->base;
+	item->tied = found->tied;
 	item->parent_length = export->level ? export->level->path_length : 0;
 	memcpy(item->name, name, strlen(name) + 1);
 	return item;
@@ -146,8 +151,18 @@ static int compare_names(const void *a, const void *b)
 	return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-/* So that equal trees give equal archives. */
-static void sort_names(struct level *level)
+static void reverse_names(struct level *level)
+{
+	for (size_t i = 0; i < level->count / 2; i++) {
+		const char *name = level->sorted[i];
+
+		level->sorted[i] = level->sorted[level->count - 1 - i];
+		level->sorted[level->count - 1 - i] = name;
+	}
+}
+
+/* So that equal trees give equal archives, and a restored folder is listed in its old order. */
+static void sort_names(const struct export *export, struct level *level)
 {
 	autobuf struct buf sorted = { 0 };
 
@@ -155,7 +170,9 @@ static void sort_names(struct level *level)
 		buf_append(&sorted, &(const char *){ level->names.data + at }, sizeof(char *));
 	level->count = sorted.length / sizeof(char *);
 	level->sorted = (const char **)take_ptr(&sorted.data);
-	if (level->count)
+	if (export->root && !level->merged)
+		reverse_names(level);
+	else if (!export->root && level->count)
 		qsort(level->sorted, level->count, sizeof(char *), compare_names);
 }
 
@@ -194,7 +211,7 @@ static void enter(struct export *export, const char *name, const struct layer_na
 		err = list_all(export, level->dir, &level->names);
 	if (err < 0)
 		report_missed(export, "", err);
-	sort_names(level);
+	sort_names(export, level);
 }
 
 static void leave(struct export *export)
@@ -214,6 +231,7 @@ static void visit(struct export *export, const char *name, const struct layer_na
 	struct item *item = item_new(export, found->node ? CHANGE_PUT : CHANGE_REMOVE, name, found);
 	const bool held_back = item->passage && export->level;
 
+	item->starts_mount = export->root && !export->level;
 	if (!held_back)
 		queue(export, item);
 	if (found->node && S_ISDIR(found->node->attr.mode))
@@ -244,6 +262,39 @@ static int visit_any(struct export *export, const char *name)
 	else if (err != -ENOENT)
 		report_missed(export, name, err);
 	return layer_owns(dir) && !layer_is_backed(dir) ? 1 : HOST_NAME_COST;
+}
+
+/* Of any mount but one in memory that guests can write, only the number goes. */
+static void visit_mount(struct export *export, const struct mount *mount)
+{
+	struct node *top = mount->root;
+
+	if (layer_is_plain_memory(mount) && (S_ISDIR(top->attr.mode) || !layer_is_scaffold(top))) {
+		visit(export, "", &(struct layer_name){ .node = top, .changed = true });
+		return;
+	}
+
+	struct item *item = item_new(export, CHANGE_PUT, "", &(struct layer_name){ .node = top });
+	item->starts_mount = true;
+	queue(export, item);
+}
+
+/* Goes on to the next mount that no other covers. Returns false if there is none. */
+static bool next_mount(struct export *export)
+{
+	bool passed = false;
+
+	list_for_each(mount, mount_table(), struct mount, link) {
+		const struct node *top = mount->root;
+
+		if (passed && mount_on(top->parent, top->name) == mount) {
+			export->mount = mount;
+			visit_mount(export, mount);
+			return true;
+		}
+		passed |= mount == export->mount;
+	}
+	return false;
 }
 
 static void walk(struct export *export)
@@ -300,6 +351,12 @@ static void remember_first_name(struct export *export, const struct node *node)
 
 static void leave_out(struct export *export, const char *what, int err)
 {
+	if (export->root) {
+		finish(export, xasprintf("cannot save %s'%s/%.1000s': %s; remove that first", what,
+					 export->top, export->path.data, strerror(-err)));
+		return;
+	}
+
 	autofree char *text =
 		xasprintf("left out %s'%s%s%.1000s': %s", what, export->top,
 			  export->path.length ? "/" : "", export->path.data, strerror(-err));
@@ -366,8 +423,20 @@ static int open_contents(struct export *export, struct node *node, struct record
 	return 0;
 }
 
-static int send_node(struct export *export, struct node *node, struct record record)
+static void identify(struct export *export, const struct item *item, struct change *change)
 {
+	change->identity = layer_identify(item->node);
+	change->identity.tied = item->tied;
+	if (!item->starts_mount)
+		return;
+	change->identity.mount = *export->top ? export->top : "/";
+	change->identity.dev = item->node->mount->dev;
+	change->identity.next_ino = layer_next_ino();
+}
+
+static int send_node(struct export *export, const struct item *item, struct record record)
+{
+	struct node *node = item->node;
 	struct change *change = &record.change;
 	const char *first = find_first_name(export, node);
 	autobuf struct buf xattrs = { 0 };
@@ -397,10 +466,29 @@ static int send_node(struct export *export, struct node *node, struct record rec
 		err = pack_xattrs(export, node, &xattrs);
 		change->xattrs = reader_of(xattrs.data, xattrs.length);
 	}
+	if (export->root)
+		identify(export, item, change);
 	if (err < 0)
 		leave_out(export, "the extended attributes of ", err);
 	transfer_put(&export->transfer, &record);
 	return 0;
+}
+
+/* Makes the item's mount the one that paths are from. Returns true if it has sent all of it. */
+static bool start_mount(struct export *export, const struct item *item, struct record *record)
+{
+	char path[PATH_MAX];
+	const bool is_root = item->node == export->root;
+
+	free(export->top);
+	export->top = xstrdup(is_root || node_path(item->node, export->root, path) < 0 ? "" : path);
+	if (is_root || !item->passage)
+		return false;
+	record->change.mode = S_IFDIR;
+	identify(export, item, &record->change);
+	if (*export->top)
+		transfer_put(&export->transfer, record);
+	return true;
 }
 
 /* What is wrong with one file does not cost the user all the others. */
@@ -426,12 +514,14 @@ static void send_item(struct export *export, const struct item *item)
 					     .target = "",
 					     .base = item->base,
 					     .passage = item->passage } };
+	if (item->starts_mount && start_mount(export, item, &record))
+		return;
 	if (path->length >= CHANGE_MAX_PATH && item->parent_length >= CHANGE_MAX_PATH)
 		return;
 	if (path->length >= CHANGE_MAX_PATH)
 		err = -ENAMETOOLONG;
 	else if (item->node)
-		err = send_node(export, item->node, record);
+		err = send_node(export, item, record);
 	else if (err == 0)
 		transfer_put(&export->transfer, &record);
 
@@ -459,7 +549,7 @@ int export_step(struct export *export)
 		item_free(item);
 	}
 	if (!export->finished && !export->level && list_empty(&export->items) &&
-	    !transfer_is_full(&export->transfer))
+	    !transfer_is_full(&export->transfer) && !(export->root && next_mount(export)))
 		finish(export, NULL);
 	err = content_duplicate(export->shared, export->transfer.fd_count, export->transfer.fds);
 	memset(export->shared, 0, sizeof(export->shared));
@@ -478,9 +568,8 @@ static struct export *export_new(int socket, const char *top)
 	return export;
 }
 
-struct export *export_changes(int socket, struct node *root, bool share)
+static struct export *start_changes(struct export *export, struct node *root, bool share)
 {
-	struct export *export = export_new(socket, "");
 	const struct layer_name top = layer_inspect_root(root);
 
 	export->share = share;
@@ -489,9 +578,18 @@ struct export *export_changes(int socket, struct node *root, bool share)
 	return export;
 }
 
+struct export *export_changes(int socket, struct node *root, bool share)
+{
+	return start_changes(export_new(socket, ""), root, share);
+}
+
 struct export *export_for_checkpoint(int socket, struct node *root, bool share)
 {
-	return export_changes(socket, root, share);
+	struct export *export = export_new(socket, "");
+
+	export->root = root;
+	export->mount = root->mount;
+	return start_changes(export, root, share);
 }
 
 struct export *export_tree(int socket, const struct actor *actor, const char *path)

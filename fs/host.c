@@ -33,17 +33,23 @@ bool host_is_pseudo_fs(int fd)
 	return false;
 }
 
-uint64_t host_ino(dev_t root_dev, dev_t dev, uint64_t ino)
+/* It seldom depends on the order of look-ups, so that numbers outlast a checkpoint. */
+static uint64_t device_index(dev_t dev)
 {
 	static dev_t devices[MAX_DEVICES];
-	static uint64_t count;
-	uint64_t index = 0;
 
-	if (dev == root_dev)
-		return ino;
-	while (index < count && devices[index] != dev)
-		index++;
-	if (index == count && count < MAX_DEVICES)
-		devices[count++] = dev;
-	return ino ^ (index + 1) << DEVICE_INO_SHIFT;
+	for (uint64_t tried = 0; tried < MAX_DEVICES; tried++) {
+		const uint64_t index = (dev + tried) % MAX_DEVICES;
+
+		if (!devices[index])
+			devices[index] = dev;
+		if (devices[index] == dev)
+			return index;
+	}
+	return MAX_DEVICES;
+}
+
+uint64_t host_ino(dev_t root_dev, dev_t dev, uint64_t ino)
+{
+	return dev == root_dev ? ino : ino ^ (device_index(dev) + 1) << DEVICE_INO_SHIFT;
 }

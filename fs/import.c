@@ -17,8 +17,8 @@
 struct filling {
 	struct node *node;
 	int from, to;
-	uint64_t done, size;
-	struct timespec mtime;
+	uint64_t done;
+	struct change change; /* without its strings */
 };
 
 struct import {
@@ -29,6 +29,9 @@ struct import {
 	/* Once that is settled, a change's path follows `prefix` in the folder `top`. */
 	struct node *top;
 	char *prefix;
+	/* Whether it is a checkpoint's, and whether that is at a mount which takes no files here.
+	 */
+	bool exact, top_is_closed;
 	/* The folder that the last change was in. */
 	struct node *dir;
 	char *dir_path;
@@ -213,6 +216,19 @@ static int set_mtime(const struct import *import, struct node *node, struct time
 				 &(struct attr){ .atime = mtime, .mtime = mtime });
 }
 
+/* The last that is done to a node. */
+static int set_times(const struct import *import, struct node *node, const struct change *change)
+{
+	if (!import->exact)
+		return set_mtime(import, node, change->mtime);
+
+	const struct attr times = { .atime = change->identity.atime, .mtime = change->mtime };
+	const int err = node->ops->change(node, import->actor, ATTR_ATIME | ATTR_MTIME, &times);
+	if (err == 0)
+		layer_restore_identity(node, change);
+	return err;
+}
+
 /* Only the namespaces that guests can use. */
 static void set_xattrs(struct node *node, struct reader xattrs)
 {
@@ -228,20 +244,29 @@ static void set_xattrs(struct node *node, struct reader xattrs)
 	}
 }
 
-static int update_folder(const struct import *import, struct node *dir, const struct change *change)
+/* Gives a node that stays the change's owner, mode and extended attributes. */
+static int update_node(const struct import *import, struct node *node, const struct change *change)
 {
 	const struct attr attr = { .mode = change->mode, .uid = change->uid, .gid = change->gid };
+	int err = check_room(change->xattrs.left);
 
+	if (err == 0)
+		err = node->ops->change(node, import->actor, ATTR_MODE | ATTR_UID | ATTR_GID,
+					&attr);
+	if (err == 0)
+		set_xattrs(node, change->xattrs);
+	return err;
+}
+
+static int update_folder(const struct import *import, struct node *dir, const struct change *change)
+{
+	if (import->exact && change->passage)
+		layer_restore_identity(dir, change);
 	if (!is_layer(import) || change->passage)
 		return 0;
 
-	int err = check_room(change->xattrs.left);
-	if (err == 0)
-		err = dir->ops->change(dir, import->actor, ATTR_MODE | ATTR_UID | ATTR_GID, &attr);
-	if (err < 0)
-		return err;
-	set_xattrs(dir, change->xattrs);
-	return set_mtime(import, dir, change->mtime);
+	const int err = update_node(import, dir, change);
+	return err < 0 ? err : set_times(import, dir, change);
 }
 
 static void stop_filling(struct filling *filling)
@@ -259,8 +284,7 @@ static int start_filling(struct import *import, struct node *node, struct record
 		import->filling = (struct filling){ .node = node_get(node),
 						    .from = take_fd(&record->fd),
 						    .to = to,
-						    .size = record->change.size,
-						    .mtime = record->change.mtime };
+						    .change = record->change };
 	return MIN(to, 0);
 }
 
@@ -268,7 +292,7 @@ static int start_filling(struct import *import, struct node *node, struct record
 static ssize_t fill(struct import *import)
 {
 	struct filling *job = &import->filling;
-	const uint64_t length = change_find_data(job->from, &job->done, job->size);
+	const uint64_t length = change_find_data(job->from, &job->done, job->change.size);
 	off_t offset = (off_t)job->done;
 	ssize_t copied = 0;
 
@@ -282,9 +306,9 @@ static ssize_t fill(struct import *import)
 		return copied;
 	}
 
-	int err = check(ftruncate(job->to, (off_t)job->size));
+	int err = check(ftruncate(job->to, (off_t)job->change.size));
 	if (err == 0)
-		err = set_mtime(import, job->node, job->mtime);
+		err = set_times(import, job->node, &job->change);
 	node_refresh(job->node);
 	node_notify(job->node, IN_MODIFY);
 	node_notify(job->node, IN_CLOSE_WRITE);
@@ -301,7 +325,7 @@ static int set_contents(struct import *import, struct node *node, struct record 
 		return start_filling(import, node, record);
 	if (record->fd >= 0)
 		err = layer_adopt(node, take_fd(&record->fd), st, record->contents);
-	return err < 0 ? err : set_mtime(import, node, record->change.mtime);
+	return err < 0 ? err : set_times(import, node, &record->change);
 }
 
 static bool is_host_file(struct node *node, const struct stat *st)
@@ -313,6 +337,33 @@ static bool is_host_file(struct node *node, const struct stat *st)
 	       own.st_ino == st->st_ino;
 }
 
+/* Whether a checkpoint's file is to be the node that is in its place already. */
+static bool stays(const struct import *import, const struct place *place,
+		  const struct change *change)
+{
+	const struct node *old = place->node;
+
+	if (!import->exact || !old || (old->attr.mode ^ change->mode) & S_IFMT)
+		return false;
+	/* The sentry may hold those of /dev. */
+	if (S_ISCHR(change->mode))
+		return old->attr.rdev == change->rdev && !layer_is_backed(old);
+	return S_ISREG(change->mode) &&
+	       (!place->dir || (change->identity.tied && layer_is_backed(old)));
+}
+
+static int rewrite(struct import *import, struct node *node, struct record *record, uint64_t bytes)
+{
+	int err = check_room(bytes);
+
+	if (err == 0)
+		err = update_node(import, node, &record->change);
+	if (err < 0)
+		return err;
+	return S_ISREG(node->attr.mode) ? start_filling(import, node, record)
+					: set_times(import, node, &record->change);
+}
+
 static int put(struct import *import, struct place *place, struct record *record)
 {
 	const struct change *change = &record->change;
@@ -321,17 +372,21 @@ static int put(struct import *import, struct place *place, struct record *record
 
 	if (old && S_ISDIR(old->attr.mode) && S_ISDIR(change->mode))
 		return update_folder(import, old, change);
-	if (!place->dir)
-		return -EISDIR;
 	if (record->fd >= 0 && (fstat(record->fd, &st) < 0 || !S_ISREG(st.st_mode)))
 		return -EBADF;
+
+	const uint64_t size = (uint64_t)MIN(st.st_blocks * S_BLKSIZE, st.st_size);
+	if (stays(import, place, change))
+		return rewrite(import, old, record, size);
+	if (!place->dir)
+		return -EISDIR;
 	/* A file that is mounted by itself cannot be replaced, only rewritten: not from itself. */
 	if (old && old->mount != place->dir->mount && S_ISREG(old->attr.mode) &&
 	    S_ISREG(change->mode) && old->ops->watch_host)
 		return is_host_file(old, &st) ? 0 : start_filling(import, old, record);
 
 	const bool is_free = is_layer(import) && record->contents == CONTENTS_SHARED && st.st_nlink;
-	const uint64_t bytes = is_free ? 0 : (uint64_t)MIN(st.st_blocks * S_BLKSIZE, st.st_size);
+	const uint64_t bytes = is_free ? 0 : size;
 	const struct node_spec spec = {
 		.mode = S_ISLNK(change->mode) ? S_IFLNK | ACCESSPERMS : change->mode,
 		.uid = change->uid,
@@ -369,7 +424,10 @@ static int put_link(struct import *import, struct place *place, const struct cha
 	if (err < 0)
 		return err;
 	/* It may have been below the name that it is to get. */
-	return target.node->attr.nlink ? dir->ops->link(dir, place->name, target.node) : -ENOLINK;
+	err = target.node->attr.nlink ? dir->ops->link(dir, place->name, target.node) : -ENOLINK;
+	if (err == 0 && import->exact)
+		layer_restore_identity(target.node, change);
+	return err;
 }
 
 /* A whiteout concerns the image alone, wherever it stands among the layer's members. */
@@ -392,9 +450,44 @@ static int make_opaque(struct import *import, const char *path)
 		return err;
 
 	autonode struct node *dir = node_get(import->dir);
-	const struct timespec mtime = dir->attr.mtime;
+	struct layer_stamp stamp = layer_stamp_of(dir);
+
 	layer_make_opaque(dir);
-	return set_mtime(import, dir, mtime);
+	err = set_mtime(import, dir, stamp.mtime);
+	stamp.changed = true;
+	stamp.scaffold = false;
+	if (import->exact)
+		layer_restore_stamp(dir, &stamp);
+	return err;
+}
+
+static int apply_at(struct import *import, struct place *place, struct record *record)
+{
+	const struct change *change = &record->change;
+	int err;
+
+	if (change->kind == CHANGE_PUT)
+		err = put(import, place, record);
+	else if (change->kind == CHANGE_LINK)
+		err = put_link(import, place, change);
+	else
+		err = remove_from_image(import, place);
+	if (err == 0 && is_layer(import) && !change->passage)
+		layer_set_base(place->dir, place->name, &change->base);
+	return err;
+}
+
+/* The folder stays just as its own change, or the image, has left it. */
+static int apply_exactly(struct import *import, struct place *place, struct record *record)
+{
+	struct layer_stamp stamp = layer_stamp_of(place->dir);
+	const int err = apply_at(import, place, record);
+
+	/* An unchanged folder lasts for the sake of the nodes that are placed in it, and no other.
+	 */
+	stamp.changed |= record->change.kind != CHANGE_PUT;
+	layer_restore_stamp(place->dir, &stamp);
+	return err;
 }
 
 static int apply(struct import *import, struct record *record)
@@ -414,19 +507,14 @@ static int apply(struct import *import, struct record *record)
 											    : err;
 	if (!place.dir)
 		return put(import, &place, record);
+	if (import->exact)
+		return apply_exactly(import, &place, record);
 
 	node_refresh(place.dir);
 	const struct timespec before = place.dir->attr.mtime;
-	if (change->kind == CHANGE_PUT)
-		err = put(import, &place, record);
-	else if (change->kind == CHANGE_LINK)
-		err = put_link(import, &place, change);
-	else
-		err = remove_from_image(import, &place);
+	err = apply_at(import, &place, record);
 	if (err < 0 || change->passage)
 		return err;
-	if (is_layer(import))
-		layer_set_base(place.dir, place.name, &change->base);
 
 	/* A folder keeps the time that it came with, whatever follows it. */
 	node_refresh(place.dir);
@@ -500,16 +588,55 @@ static int fail_transfer(struct import *import, int err)
 	return -EIO;
 }
 
+static struct mount *find_mount(struct node *root, const char *path)
+{
+	struct mount *found = streq(path, "/") ? root->mount : NULL;
+	char text[PATH_MAX];
+
+	list_for_each(mount, mount_table(), struct mount, link) {
+		if (node_path(mount->root, root, text) > 0 && streq(text, path))
+			found = mount;
+	}
+	return found;
+}
+
+/* Flags decide what is mounted, and a checkpoint only fills what is the sandbox's own memory. */
+static void enter_mount(struct import *import, const struct change_identity *identity)
+{
+	struct node *root = import->actor->fs->root;
+	struct mount *mount = find_mount(root, identity->mount);
+
+	import->exact = true;
+	import->top_is_closed = !mount || (mount != root->mount && !layer_is_plain_memory(mount));
+	if (!mount)
+		return;
+	mount_restore_dev(mount, identity->dev);
+	forget_folder(import);
+	node_put(import->top);
+	import->top = node_get(mount == root->mount ? root : mount->root);
+	if (!import->top_is_closed)
+		layer_retire_inos(import->top, identity->next_ino);
+}
+
 static int take(struct import *import, struct record *record)
 {
 	const struct change *change = &record->change;
 	int err = import->top ? 0 : find_top(import, *change->path || S_ISDIR(change->mode));
+	const bool starts_mount =
+		is_layer(import) && change->identity.known && *change->identity.mount;
 
+	if (starts_mount)
+		enter_mount(import, &change->identity);
 	if (err == 0) {
 		free(import->path);
 		import->path = path_from_top(import, change->path);
-		err = apply(import, record);
 	}
+	if (import->top_is_closed)
+		err = starts_mount && S_ISDIR(change->mode) ? 0 : -EBUSY;
+	else if (starts_mount && change->passage)
+		layer_restore_identity(import->top, change);
+	else if (err == 0)
+		err = apply(import, record);
 	close_fd(&record->fd);
 	return err;
 }

@@ -28,6 +28,8 @@ struct layer_name {
 	/* A folder that stands in place of the image's. */
 	bool opaque;
 	struct change_base base;
+	/* A file that the image has under this name, and under others. */
+	bool tied;
 };
 
 struct layer_name layer_inspect_root(struct node *root);
@@ -65,3 +67,32 @@ void layer_set_base(struct node *dir, const char *name, const struct change_base
  * overlay_expire(). `mtime` is that of the sandbox's file when it was applied.
  */
 void layer_rebase(struct node *root, const char *path, bool whole, struct timespec mtime);
+
+/* The rest is for checkpoints. */
+
+/* Whether it is a memory file system that guests can write, such as /dev/shm. */
+bool layer_is_plain_memory(const struct mount *mount);
+
+/* What only a checkpoint keeps of a node, which may be any mount's. */
+struct change_identity layer_identify(struct node *node);
+
+/* Gives that back to a node whose contents are in place. */
+void layer_restore_identity(struct node *node, const struct change *change);
+
+/* What changing a folder's names disturbs in the folder itself. */
+struct layer_stamp {
+	struct timespec atime, mtime, ctime;
+	bool changed, scaffold;
+};
+
+struct layer_stamp layer_stamp_of(struct node *dir);
+void layer_restore_stamp(struct node *dir, const struct layer_stamp *stamp);
+
+/* Has a node, of the image or not, show `ino` from now on, which no other will. */
+void layer_set_ino(struct node *node, uint64_t ino);
+
+/* The number that the next new node is to get. */
+uint64_t layer_next_ino(void);
+
+/* Frees the numbers below `limit` for layer_set_ino(): new nodes in `top` get others. */
+void layer_retire_inos(struct node *top, uint64_t limit);

@@ -237,12 +237,34 @@ const struct list *mount_table(void)
 	return &mounts;
 }
 
+static struct mount *mount_with_dev(dev_t dev)
+{
+	list_for_each(mount, &mounts, struct mount, link) {
+		if (mount->dev == dev)
+			return mount;
+	}
+	return NULL;
+}
+
 dev_t mount_new_dev(void)
 {
 	static unsigned int next = FIRST_MOUNT_MINOR;
-	unsigned int minor = next++;
 
+	while (mount_with_dev(makedev(0, next)))
+		next++;
+
+	const unsigned int minor = next++;
 	return makedev(0, minor);
+}
+
+void mount_restore_dev(struct mount *mount, dev_t dev)
+{
+	struct mount *other = mount_with_dev(dev);
+
+	if (other)
+		other->dev = mount->dev;
+	mount->dev = dev;
+	view_reset();
 }
 
 void node_notify_one(struct node *observed, uint32_t mask, struct node *subject, const char *name,

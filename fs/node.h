@@ -55,6 +55,7 @@ struct mount {
 	const char *type, *source;
 	long magic; /* as in statfs() */
 	dev_t dev;
+	dev_t host_dev; /* of the folder beneath an overlay, which `dev` starts as; else 0 */
 	bool read_only;
 	/* Holds pipes, sockets or memfds, which have no path. Each node's name is its whole text.
 	 */
@@ -250,6 +251,9 @@ const struct list *mount_table(void);
 
 /* A device number that no other mount has. */
 dev_t mount_new_dev(void);
+
+/* Gives a mount the number that it had before a checkpoint. One that has it now gets another. */
+void mount_restore_dev(struct mount *mount, dev_t dev);
 
 /* Hears what the VFS does to a node, and to the names in a folder. */
 struct observer {

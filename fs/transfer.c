@@ -64,9 +64,13 @@ static void put_xattrs(struct transfer *transfer, struct reader xattrs)
 
 void transfer_put(struct transfer *transfer, const struct record *record)
 {
+	const bool exact = record->type == RECORD_CHANGE && record->change.identity.known;
+
 	if (record->type == RECORD_CHANGE)
 		put_xattrs(transfer, record->change.xattrs);
-	begin_record(transfer, record->type);
+	begin_record(transfer, exact ? RECORD_EXACT_CHANGE : record->type);
+	if (exact)
+		change_encode_identity(&transfer->queue, &record->change.identity);
 	if (record->type == RECORD_CHANGE) {
 		change_encode(&transfer->queue, &record->change);
 		buf_put_u32(&transfer->queue, record->contents);
@@ -191,6 +195,10 @@ int transfer_next(struct transfer *transfer, struct record *record)
 			return -EBADMSG;
 	} while (record->type == RECORD_XATTRS);
 
+	if (record->type == RECORD_EXACT_CHANGE) {
+		change_decode_identity(rest, &record->change.identity);
+		record->type = RECORD_CHANGE;
+	}
 	if (record->type == RECORD_CHANGE)
 		return take_change(transfer, record);
 	if (record->type != RECORD_END)

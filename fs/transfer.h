@@ -26,6 +26,8 @@ enum record_type {
 	RECORD_NOTICE, /* `text` tells of something that was left out */
 	RECORD_FAILED, /* `text` tells why the sequence ends here, unfinished */
 	RECORD_END,
+	/* Only on the way: a RECORD_CHANGE whose identity is known, and comes first. */
+	RECORD_EXACT_CHANGE,
 };
 
 struct record {

@@ -153,7 +153,11 @@ static void supply_hosts(const struct tree *tree)
 
 	if (err == 0 ? !S_ISREG(own->attr.mode) || own->attr.size > 0 : err != -ENOENT)
 		return;
-	err = attach_at(&actor, path, rootfs_new_hosts(&actor));
+
+	struct mount *hosts = rootfs_new_hosts(&actor);
+	/* It names this host, so a checkpoint takes it along only once a guest has written it. */
+	layer_mark_scaffold(hosts->root, hosts->root);
+	err = attach_at(&actor, path, hosts);
 	if (err < 0)
 		sandbox_fail(EXIT_RUNSBX_FAILED, "cannot make %s: %s; repair the image's /etc",
 			     path, strerror(-err));

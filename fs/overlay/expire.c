@@ -4,7 +4,6 @@
  */
 #include "fs/overlay.h"
 
-#include "fs/host.h"
 #include "fs/overlay/internal.h"
 #include "fs/xattr.h"
 
@@ -113,12 +112,13 @@ static bool let_go(struct overlay_node *node)
 	return true;
 }
 
-static bool is_same(const struct node *node, const struct stat *st)
+static bool is_same(struct node *node, const struct stat *st)
 {
 	/* A folder is known by its name, so that changes below it outlast its replacement. */
 	return (node->attr.mode & S_IFMT) == (st->st_mode & S_IFMT) &&
 	       (S_ISDIR(st->st_mode) ||
-		node->attr.ino == host_ino(node->mount->dev, st->st_dev, st->st_ino));
+		overlay_node_of(node)->ino_on_host ==
+			number_on_host(node->mount, st->st_dev, st->st_ino));
 }
 
 static void check_present(struct entry *entry)
@@ -140,7 +140,8 @@ static void check_present(struct entry *entry)
 		return;
 	entry_set(entry, err < 0 ? ENTRY_MISSING : ENTRY_LISTED, NULL);
 	if (err == 0) {
-		entry->ino = host_ino(entry->dir->node.mount->dev, st.st_dev, st.st_ino);
+		entry->ino =
+			number_shown(number_on_host(entry->dir->node.mount, st.st_dev, st.st_ino));
 		entry->type = (unsigned char)IFTODT(st.st_mode);
 	}
 }

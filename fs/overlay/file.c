@@ -269,6 +269,7 @@ static int open_file(struct node *base, const struct actor *actor, int flags)
 	int err = ensure_content(node, actor, flags & O_TRUNC);
 	if (err < 0)
 		return err;
+	node->scaffold &= !writing;
 	if (writing || has_holes(base) || read_moves_atime(node))
 		unsettle(node);
 

@@ -1,7 +1,6 @@
 /* The overlay's folders: the host's names merged with the guest's changes. */
 #include "fs/overlay/internal.h"
 
-#include "fs/host.h"
 #include "fs/image.h"
 #include "fs/quota.h"
 
@@ -50,7 +49,8 @@ static void merge_host_entry(struct overlay_node *dir, const struct dirent64 *ho
 		return;
 	entry->epoch = overlay_epoch;
 	entry->in_image = true;
-	entry->ino = host_ino(dir->node.mount->dev, origin_dev(dir->origin), host->d_ino);
+	entry->ino =
+		number_shown(number_on_host(dir->node.mount, origin_dev(dir->origin), host->d_ino));
 
 	const struct image_record *record = image_find(origin_record(dir->origin), host->d_name);
 	entry->type = record ? (unsigned char)IFTODT(record->mode) : host->d_type;

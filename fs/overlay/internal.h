@@ -71,6 +71,7 @@ struct overlay_node {
 	/* The host file that supplies whatever is not in memory, or NULL. */
 	struct origin *origin;
 	struct change_base base; /* that file, when it was looked up */
+	uint64_t ino_on_host;    /* its number_on_host(), or 0 */
 	bool changed;            /* it differs from the host's, so it must not be dropped */
 	/* It holds a reference to itself, for hard links in the image that nobody has met yet. */
 	bool pinned;
@@ -179,6 +180,15 @@ int file_open_source(const struct overlay_node *node, struct stat *st);
 
 /* Makes `content` into `shared`, unless a guest uses it. Returns whether it did. */
 bool file_share(struct overlay_node *node);
+
+/* numbers.c */
+
+/* A host file's number within the mount, and what guests are shown for that. */
+uint64_t number_on_host(const struct mount *mount, dev_t dev, uint64_t ino);
+uint64_t number_shown(uint64_t on_host);
+
+/* One that no node has had. */
+uint64_t number_new(void);
 
 /* layer.c */
 

@@ -105,8 +105,11 @@ struct layer_name layer_inspect_root(struct node *root)
 {
 	const struct overlay_node *node = overlay_node_of(root);
 
-	return (struct layer_name){ root, is_changed(root), node->origin, !node->origin,
-				    node->base };
+	return (struct layer_name){ .node = root,
+				    .changed = is_changed(root),
+				    .merged = node->origin,
+				    .opaque = !node->origin,
+				    .base = node->base };
 }
 
 static bool may_hold_change(const struct entry *entry)
@@ -140,10 +143,15 @@ bool layer_inspect(struct node *dir, const char *name, struct layer_name *out)
 	if (!entry || !may_hold_change(entry))
 		return false;
 	*out = (struct layer_name){ .node = entry->node, .changed = true, .base = base_of(entry) };
-	if (!entry->node || !S_ISDIR(entry->node->attr.mode))
+	if (!entry->node)
 		return true;
 
 	const struct overlay_node *node = overlay_node_of(entry->node);
+	if (!S_ISDIR(entry->node->attr.mode)) {
+		out->tied = node->pinned && entry->in_image &&
+			    (!entry->base || origin_is_at(node->origin, entry->dir->origin, name));
+		return true;
+	}
 	out->changed = is_changed(entry->node);
 	out->merged = !out->changed ||
 		      (node->origin && origin_is_at(node->origin, entry->dir->origin, name));

@@ -1,7 +1,6 @@
 /* Making the overlay's nodes and mounts. */
 #include "fs/overlay.h"
 
-#include "fs/host.h"
 #include "fs/image.h"
 #include "fs/overlay/internal.h"
 #include "fs/quota.h"
@@ -11,8 +10,6 @@
 #include <linux/limits.h>
 #include <linux/magic.h>
 
-/* Above the numbers of host_ino(), and below 2^53, since JavaScript rounds larger ones. */
-#define FIRST_NEW_INO (1ULL << 52)
 #define NEW_FOLDER_SIZE 4096
 
 static struct overlay_node *allocate(struct mount *mount, mode_t mode)
@@ -40,7 +37,7 @@ struct attr overlay_attr_from_host(const struct mount *mount, const struct origi
 	if (origin && origin_record(origin))
 		image_restore_attr(origin_record(origin), &attr);
 	attr.nlink = MAX(attr.nlink, 1);
-	attr.ino = host_ino(mount->dev, st->st_dev, st->st_ino);
+	attr.ino = number_shown(number_on_host(mount, st->st_dev, st->st_ino));
 	return attr;
 }
 
@@ -60,6 +57,7 @@ struct node *overlay_node_from_host(struct mount *mount, struct origin *origin,
 	struct overlay_node *node = allocate(mount, st->st_mode);
 	node->origin = origin;
 	node->base = base_from_host(st);
+	node->ino_on_host = number_on_host(mount, st->st_dev, st->st_ino);
 	node->node.attr = overlay_attr_from_host(mount, origin, st);
 	node->base.mode = node->node.attr.mode;
 	node->node.inert = true;
@@ -74,14 +72,13 @@ struct node *overlay_node_from_host(struct mount *mount, struct origin *origin,
 
 static struct overlay_node *new_node(struct mount *mount, const struct node_spec *spec)
 {
-	static uint64_t next_ino = FIRST_NEW_INO;
 	struct overlay_node *node = allocate(mount, spec->mode);
 	struct attr *attr = &node->node.attr;
 
 	attr->uid = spec->uid;
 	attr->gid = spec->gid;
 	attr->rdev = spec->rdev;
-	attr->ino = next_ino++;
+	attr->ino = number_new();
 	attr->atime = attr->mtime = attr->ctime = wall_clock();
 	if (S_ISDIR(spec->mode)) {
 		attr->nlink = 2;
@@ -188,7 +185,7 @@ int overlay_new(int root_fd, const struct veil *veil, struct mount **out)
 	struct mount *mount = xcalloc(1, sizeof(*mount));
 	mount->type = mount->source = "overlay";
 	mount->magic = OVERLAYFS_SUPER_MAGIC;
-	mount->dev = st.st_dev;
+	mount->dev = mount->host_dev = st.st_dev;
 	mount->measure = measure;
 	mount->root = overlay_node_from_host(mount, origin, &st);
 	*out = mount;

@@ -7,7 +7,7 @@
 #include "tools/runsbx/description.h"
 #include "tools/runsbx/message.h"
 
-#define MAX_RECORD_SIZE (2 * CHANGE_MAX_PATH + CHANGE_MAX_XATTR_BYTES + 1024)
+#define MAX_RECORD_SIZE (3 * CHANGE_MAX_PATH + CHANGE_MAX_XATTR_BYTES)
 
 /* What a file may hold beyond `room`, in records and in what no limit counts. */
 #define OVERHEAD_BYTES (256u << 20)
@@ -130,6 +130,7 @@ static int load_change(struct layer *layer, uint32_t size)
 		return err;
 
 	struct reader reader = reader_of(bytes.data, bytes.length);
+	change_decode_identity(&reader, &record.change.identity);
 	change_decode(&reader, &record.change);
 	record.change.xattrs = reader;
 	if (reader.failed || change_fault(&record.change))

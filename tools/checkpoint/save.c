@@ -36,6 +36,7 @@ static int save_change(struct chunk_writer *writer, struct change_source *source
 {
 	autobuf struct buf record = { 0 };
 
+	change_encode_identity(&record, &change->identity);
 	change_encode(&record, change);
 	buf_append(&record, change->xattrs.next, change->xattrs.left);
 
@@ -54,8 +55,6 @@ int save_layer(struct chunk_writer *writer, int socket)
 	while ((err = source->next(source, &change, writer->why)) > 0 &&
 	       (err = save_change(writer, source, &change)) == 0)
 		continue;
-	if (err == 0 && source->left_out)
-		err = explain(writer->why, -EIO, "a checkpoint cannot lack what is named above");
 	if (err == 0)
 		err = writer_put(writer, &(uint32_t){ 0 }, sizeof(uint32_t));
 	return err < 0 ? err : writer_end_section(writer);

@@ -16,9 +16,8 @@ static int write_file(struct conduit *conduit, int file, const struct options *o
 	/* First, so that a bad key stops no guest. */
 	autoclose int channel = conduit_start_writer(conduit, file, options, why);
 	int err = channel < 0 ? channel
-			      : conduit_ask_sandbox(conduit, options->operands[0],
-						    options->leave_running ? 0 : CHECKPOINT_HOLD,
-						    &description, why);
+			      : conduit_ask_sandbox(conduit, options->operands[0], 0, &description,
+						    why);
 
 	if (err < 0)
 		return err;
@@ -81,6 +80,9 @@ static int checkpoint(const struct options *options, struct buf *why)
 		err = conduit_open(&conduit, why);
 	if (err == 0)
 		err = write_file(&conduit, file.fd, options, why);
+	/* They need not wait for the disk. */
+	if (options->leave_running)
+		conduit_close(&conduit);
 	if (err == 0)
 		err = outfile_commit(&file, why);
 	return err < 0 || options->leave_running

@@ -73,7 +73,9 @@ int conduit_ask_sandbox(struct conduit *conduit, const char *id, uint32_t flags,
 	conduit->sender = lift(client_connect(id, why));
 	if (conduit->sender < 0)
 		return conduit->sender;
-	buf_put_u32(&request, flags);
+	/* Files that guests have open are only lent, and read after the sentry has sent the last.
+	 */
+	buf_put_u32(&request, flags | CHECKPOINT_HOLD);
 
 	int err = client_ask(conduit->sender, CONTROL_CHECKPOINT, &request, sockets,
 			     ARRAY_SIZE(sockets), &answer, why);

@@ -33,7 +33,7 @@ int conduit_open(struct conduit *conduit, struct buf *why);
 
 /*
  * Makes the sandbox `id` the sender, with CHECKPOINT_* `flags`. Returns once its guests are frozen,
- * with its description (description.h).
+ * with its description (description.h). They stay so until `sender` is closed.
  */
 int conduit_ask_sandbox(struct conduit *conduit, const char *id, uint32_t flags,
 			struct buf *description, struct buf *why);
