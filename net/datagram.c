@@ -342,6 +342,12 @@ void datagram_ready(struct socket *socket, uint32_t events)
 	}
 }
 
+void datagram_aim(struct socket *socket, struct socket *target)
+{
+	socket->mailbox.target = target;
+	list_append(&target->mailbox.senders, &socket->mailbox.sender_link);
+}
+
 static int connect_unix(struct socket *socket, const struct actor *actor,
 			const struct address *address)
 {
@@ -354,8 +360,7 @@ static int connect_unix(struct socket *socket, const struct actor *actor,
 		return -EPERM;
 
 	disconnect(socket);
-	socket->mailbox.target = target;
-	list_append(&target->mailbox.senders, &socket->mailbox.sender_link);
+	datagram_aim(socket, target);
 	socket->peer = target->local;
 	socket->cred = (struct ucred){ actor->pid, actor->cred->uid.real, actor->cred->gid.real };
 	return 0;

@@ -52,7 +52,11 @@ int datagram_shutdown(struct socket *socket, int how);
 void parcel_expect(struct socket *socket, struct parcel *parcel);
 void parcel_drop(struct parcel *parcel);
 
-/* For net/ alone. */
+/* For net/ and checkpoints alone. */
+
+/* Has what a Unix socket without a target writes go to `target`. */
+void datagram_aim(struct socket *socket, struct socket *target);
+
 int datagram_prepare(struct socket *socket, int end);
 void datagram_ready(struct socket *socket, uint32_t events);
 void datagram_detach(struct socket *socket);

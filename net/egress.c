@@ -2,6 +2,7 @@
 
 #include "net/name.h"
 #include "net/policy.h"
+#include "net/stand_ins.h"
 #include "net/stream.h"
 #include "net/trunk.h"
 #include "net/udp.h"
@@ -9,6 +10,7 @@
 #include "platform/denial.h"
 
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 
 /* Padding is kernel memory. Past this much, a client looks connected while it waits. */
 #define MAX_PADDING_IN_ALL (256 << 20)
@@ -83,6 +85,25 @@ static int on_denied(struct reader *fields)
 void egress_catch_up(void)
 {
 	trunk_catch_up(&relay);
+}
+
+int egress_restore_stand_ins(void)
+{
+	autobuf struct buf all = { 0 };
+
+	for (uint32_t rank = 0; rank < MAX_STAND_INS; rank++)
+		stand_ins_write(rank, &all);
+	if (!all.length || !relay.watch.active)
+		return 0;
+
+	autoclose int file = check(memfd_create("stand-ins", MFD_CLOEXEC));
+	int err = file < 0 ? file : write_all(file, all.data, all.length);
+
+	if (err == 0)
+		err = check((int)lseek(file, 0, SEEK_SET));
+	if (err == 0)
+		trunk_post(&relay, TRUNK_STAND_INS, NULL, take_fd(&file));
+	return err;
 }
 
 const char *egress_first_denied(void)
@@ -305,6 +326,8 @@ static int receive(struct trunk *trunk, struct trunk_message *message)
 		return on_incoming(&message->fields);
 	case TRUNK_DENIED:
 		return on_denied(&message->fields);
+	case TRUNK_STAND_IN:
+		return stand_ins_note(&message->fields);
 	case TRUNK_DATAGRAM:
 	case TRUNK_REFUSED:
 		return on_datagram(message->type, &message->fields);

@@ -16,6 +16,9 @@ int egress_start(int trunk, bool outward, bool host_loopback);
 /* Takes in the denials that the relay has reported so far. */
 void egress_catch_up(void);
 
+/* Tells the relay, before any guest runs, of the stand-ins that a checkpoint has brought. */
+int egress_restore_stand_ins(void);
+
 /* The first destination denied that is worth telling the user about, or "". Not to be trusted. */
 const char *egress_first_denied(void);
 

@@ -162,6 +162,28 @@ int name_bind(struct socket *socket, const struct actor *actor, const struct add
 	return err;
 }
 
+int name_restore(struct socket *socket, struct node *node)
+{
+	const struct address address = socket->local;
+
+	if (socket_is_inet(socket))
+		return node ? -EINVAL : port_restore(socket);
+	if (socket->wire < 0)
+		return -EINVAL;
+	if (socket->family == AF_NETLINK)
+		return node ? -EINVAL : claim(socket, &address);
+	if (!has_unix_name(socket) || !node != !address.un.sun_path[0])
+		return -EINVAL;
+	if (!node)
+		return claim(socket, &address);
+	if (!S_ISSOCK(node->attr.mode) || node->socket || node->mount->read_only)
+		return -EADDRINUSE;
+	socket->bound_node = node_get(node);
+	node->socket = socket;
+	socket->named = true;
+	return 0;
+}
+
 void name_release(struct socket *socket)
 {
 	if (!socket->named)

@@ -12,6 +12,12 @@ int name_bind(struct socket *socket, const struct actor *actor, const struct add
 /* Gives a free name or port to a socket that has none. */
 int name_choose(struct socket *socket);
 
+/*
+ * For a checkpoint: has `local`, which the socket shows already, lead to it again. `node` is where
+ * a path is bound now, and NULL for any other name.
+ */
+int name_restore(struct socket *socket, struct node *node);
+
 /* Makes the name free for others. The socket still shows it as its own. */
 void name_release(struct socket *socket);
 
@@ -21,6 +27,7 @@ int name_find(const struct socket *socket, const struct actor *actor, const stru
 
 int port_bind(struct socket *socket, const struct actor *actor, const struct address *address);
 int port_choose(struct socket *socket);
+int port_restore(struct socket *socket);
 void port_release(struct socket *socket);
 
 /* Whether a bound socket that shares its port may listen on it. */

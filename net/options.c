@@ -416,3 +416,33 @@ int options_get(struct socket *socket, struct option_request *request)
 		return connected ? answer_number(request, LOOPBACK_MTU) : -ENOTCONN;
 	return get_number(socket, request);
 }
+
+void options_write_numbers(const struct socket *socket, struct buf *out)
+{
+	for (int id = 0; id < OPTION_COUNT; id++) {
+		if (socket->options.value[id] == table[id].initial)
+			continue;
+		buf_put_u32(out, table[id].level);
+		buf_put_u32(out, table[id].name);
+		buf_put_u32(out, socket->options.value[id]);
+	}
+}
+
+int options_read_numbers(struct socket *socket, struct reader *fields)
+{
+	for (int id = 0; id < OPTION_COUNT; id++)
+		socket->options.value[id] = table[id].initial;
+	while (fields->left > 0 && !fields->failed) {
+		struct option_request request = { .level = (int)reader_u32(fields) };
+
+		request.name = (int)reader_u32(fields);
+
+		const int id = find(&request), value = (int)reader_u32(fields);
+
+		if (id < 0 || !has_level(socket, request.level) || value < table[id].min ||
+		    value > table[id].max)
+			return -EBADMSG;
+		socket->options.value[id] = table[id].flags & FLAG ? value != 0 : value;
+	}
+	return reader_finish(fields);
+}

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "fs/node.h"
+#include "platform/buf.h"
 
 #include <sys/socket.h>
 #include <sys/time.h>
@@ -80,3 +81,10 @@ int options_send_buffer(const struct socket *socket);
 
 /* Sleeps on `queue`, or fails with -EAGAIN once SO_SNDTIMEO has passed. */
 int options_wait(const struct socket *socket, const struct actor *actor, struct waitq *queue);
+
+/*
+ * For a checkpoint: the options that hold an int and are not at their defaults. Each goes by its
+ * level and name, so the table may change. Reading fails with -EBADMSG if setsockopt() would.
+ */
+void options_write_numbers(const struct socket *socket, struct buf *out);
+int options_read_numbers(struct socket *socket, struct reader *fields);

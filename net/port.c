@@ -157,6 +157,18 @@ int port_choose(struct socket *socket)
 	return socket->named ? 0 : claim(socket, socket->requested);
 }
 
+/* Looks for no conflict: the options that let sockets share a port may have changed since. */
+int port_restore(struct socket *socket)
+{
+	const uint16_t port = endpoint_of(&socket->local).port;
+
+	if (!port)
+		return -EINVAL;
+	socket->named = true;
+	hash_insert(&ports, &socket->name_link, port_hash(socket->type, port));
+	return 0;
+}
+
 void port_release(struct socket *socket)
 {
 	hash_remove(&ports, &socket->name_link);

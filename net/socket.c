@@ -45,6 +45,8 @@ static void destroy(struct node *node)
 		socket->partner->partner = NULL;
 	parked_clear(&socket->parked);
 	origins_clear(&socket->mailbox.origins);
+	buf_free(&socket->empties);
+	buf_free(&socket->wire_empties);
 	handle_unregister(&socket->handle);
 	list_remove(&socket->link);
 	socket_count--;
@@ -206,8 +208,13 @@ static int plain_type(int family, int type)
 	return family == AF_UNIX && type == SOCK_RAW ? SOCK_DGRAM : type;
 }
 
-/* Makes `wire` the socket's, and readies the pair whose other end is `end`. */
-static int attach(struct socket *socket, int wire, int end)
+bool socket_kind_exists(int family, int type, int protocol)
+{
+	return type >= 0 && protocol >= 0 && plain_type(family, type) == type &&
+	       choose_protocol(family, type, protocol) == protocol;
+}
+
+int socket_attach(struct socket *socket, int wire, int end)
 {
 	socket->state = SOCKET_IDLE;
 	socket->routed = !socket_is_stream(socket);
@@ -236,7 +243,7 @@ int socket_open(const struct actor *actor, int family, int type, int protocol)
 	int err = socket_new(family, type, protocol, end, &socket);
 	if (err < 0)
 		return err;
-	err = attach(socket, take_fd(&wire), end);
+	err = socket_attach(socket, take_fd(&wire), end);
 	if (err < 0)
 		return err;
 	give_to(socket, actor);
@@ -295,7 +302,7 @@ int socket_renew(struct socket *socket, int flags)
 	handle_hold(&socket->handle);
 	socket->error = 0;
 
-	int err = attach(socket, take_fd(&wire), end);
+	int err = socket_attach(socket, take_fd(&wire), end);
 	if (err < 0)
 		return err;
 	if (socket_is_tcp(socket))
@@ -338,6 +345,13 @@ int socket_of_fd(const struct actor *actor, int fd, struct socket **out)
 		return S_ISSOCK(node->attr.mode) ? adopt(actor, fd, out) : -ENOTSOCK;
 	*out = socket_of_node(take_ptr(&node));
 	return 0;
+}
+
+struct socket *socket_of_inode(const struct stat *st)
+{
+	const struct handle *handle = handle_find(st->st_dev, st->st_ino);
+
+	return handle && handle->node->ops == &socket_ops ? socket_of_node(handle->node) : NULL;
 }
 
 void socket_close(struct socket *socket)

@@ -13,6 +13,7 @@
 #include "net/options.h"
 #include "net/origin.h"
 #include "net/parked.h"
+#include "platform/buf.h"
 
 enum socket_state {
 	SOCKET_IDLE,
@@ -91,11 +92,18 @@ struct socket {
 	/* Who made it, listened or connected; the same of the peer; and who last sent to it. */
 	struct ucred cred, peer_cred, sender_cred;
 	pid_t sender;
+	/* Who wrote the data that a checkpoint brought, which the host takes for the sentry's. */
+	pid_t earlier_sender;
 
 	struct options options;
 	struct parked parked;
 	struct stream stream;
 	struct mailbox mailbox;
+
+	/* While a checkpoint is saved: its place there, from 1 on. Else 0. */
+	uint32_t place;
+	/* For unread_messages(), of the guest's end and of the wire. */
+	struct buf empties, wire_empties;
 };
 
 static inline bool socket_is_inet(const struct socket *socket)
@@ -159,7 +167,16 @@ const struct list *socket_list(void);
 /* Whether the limit is so near that a census should come early, to free the closed ones. */
 bool sockets_are_scarce(void);
 
-/* The rest is for net/ alone. */
+/* The rest is for net/ and checkpoints alone. */
+
+/* The socket that stands for this host socket, without a reference; or NULL. */
+struct socket *socket_of_inode(const struct stat *st);
+
+/* Whether socket() can make one whose `family`, `type` and `protocol` are these. */
+bool socket_kind_exists(int family, int type, int protocol);
+
+/* Takes over `wire`, and readies the pair whose other end is `end`. Leaves the socket idle. */
+int socket_attach(struct socket *socket, int wire, int end);
 
 /* A socket without a wire, which stands for the host socket `end`. No guest holds it yet. */
 int socket_new(int family, int type, int protocol, int end, struct socket **out);

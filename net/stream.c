@@ -147,6 +147,14 @@ static void admit_waiting(struct socket *listener)
 	waitq_wake(&listener->waiters);
 }
 
+static void open_doors(struct socket *socket)
+{
+	/* The guest's writes fail from now on. */
+	shutdown(socket->wire, SHUT_RD);
+	wire_discard(socket, SIZE_MAX);
+	set_int_option(socket->wire, SO_SNDBUF, MAX_BACKLOG * 1024);
+}
+
 int stream_listen(struct socket *socket, const struct actor *actor, int backlog)
 {
 	if (socket->state != SOCKET_IDLE && socket->state != SOCKET_LISTENING)
@@ -157,10 +165,7 @@ int stream_listen(struct socket *socket, const struct actor *actor, int backlog)
 
 		if (err < 0)
 			return err;
-		/* The guest's writes fail from now on. */
-		shutdown(socket->wire, SHUT_RD);
-		wire_discard(socket, SIZE_MAX);
-		set_int_option(socket->wire, SO_SNDBUF, MAX_BACKLOG * 1024);
+		open_doors(socket);
 	}
 	socket->state = SOCKET_LISTENING;
 	socket->cred = actor_ucred(actor);
@@ -447,4 +452,53 @@ void stream_detach(struct socket *socket)
 	forget_queue(socket);
 	list_for_each(server, &socket->stream.waiting, struct socket, stream.link)
 		turn_away(server);
+}
+
+void stream_restore_listener(struct socket *listener, unsigned int backlog)
+{
+	open_doors(listener);
+	listener->state = SOCKET_LISTENING;
+	listener->stream.backlog = MIN(backlog, MAX_BACKLOG);
+}
+
+static void bring_to(struct socket *listener, struct socket *server)
+{
+	server->stream.listener = listener;
+	list_append(&listener->stream.waiting, &socket_get(server)->stream.link);
+}
+
+int stream_restore_queued(struct socket *listener, struct socket *server, int end)
+{
+	const int err =
+		listener->stream.queued_count > MAX_BACKLOG ? -EBADMSG : offer(listener, server, end);
+
+	if (err < 0)
+		return err;
+	bring_to(listener, server);
+	enqueue(listener, server);
+	return 0;
+}
+
+int stream_restore_waiting(struct socket *listener, struct socket *server, int end, bool padded,
+			   size_t padding)
+{
+	autoclose int wire = end;
+
+	if (padded && (padded_count >= MAX_PADDED || padding > MAX_PADDING))
+		return -EBADMSG;
+
+	const int err = wire_make_room();
+	if (err < 0)
+		return err;
+
+	wire_adopt(server, take_fd(&wire));
+	bring_to(listener, server);
+	if (padded) {
+		padded_count++;
+		server->stream.padding = PADDED;
+		server->stream.padding_size = padding;
+		if (server->partner)
+			server->partner->state = SOCKET_CONNECTING;
+	}
+	return wire_watch(server, 0);
 }

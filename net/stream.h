@@ -47,3 +47,13 @@ int stream_connect_for_host(const struct endpoint *to);
 
 void stream_hung_up(struct socket *socket);
 void stream_detach(struct socket *socket);
+
+/*
+ * For a checkpoint: makes an idle socket listen, and gives it back its connections in their order.
+ * `end` is the host socket that `server` stands for, which the last function takes over. The client
+ * of a `padded` one becomes a connecting socket, and the first `padding` bytes from it are no data.
+ */
+void stream_restore_listener(struct socket *listener, unsigned int backlog);
+int stream_restore_queued(struct socket *listener, struct socket *server, int end);
+int stream_restore_waiting(struct socket *listener, struct socket *server, int end, bool padded,
+			   size_t padding);

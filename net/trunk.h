@@ -47,6 +47,10 @@ enum trunk_type {
 	TRUNK_AUDIT,  /* from runsbx, before START: with the socket for the relay's records */
 	TRUNK_SENDER, /* from the sentry: u64 job, u32 pid; whose the next connections and data are
 		       */
+
+	/* See net/stand_ins.h. */
+	TRUNK_STAND_IN,  /* from the relay, before the answer that has it: struct stand_in */
+	TRUNK_STAND_INS, /* from the sentry: with a memfd of them, oldest first */
 };
 
 struct trunk_message {

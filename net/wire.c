@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 
 #define EVENT_BATCH 64
+#define MAX_SETTLING_TURNS 65536
 
 static void wires_ready(struct watch *watch, uint32_t events);
 
@@ -56,7 +57,7 @@ static int wires_init(void)
 	return 0;
 }
 
-int wire_open(int type, int flags, int *wire)
+int wire_make_room(void)
 {
 	int err = wires.fd < 0 ? wires_init() : 0;
 
@@ -64,9 +65,14 @@ int wire_open(int type, int flags, int *wire)
 		return err;
 	if (wire_count >= wire_limit)
 		wire_catch_up();
-	if (wire_count >= wire_limit)
-		return -ENFILE;
-	return pair_open(type, flags, wire);
+	return wire_count >= wire_limit ? -ENFILE : 0;
+}
+
+int wire_open(int type, int flags, int *wire)
+{
+	const int err = wire_make_room();
+
+	return err < 0 ? err : pair_open(type, flags, wire);
 }
 
 void wire_adopt(struct socket *socket, int wire)
@@ -150,6 +156,14 @@ void wire_catch_up(void)
 			break;
 }
 
+void wire_settle(void)
+{
+	/* A turn moves at least one of the messages that a wire's buffer holds. */
+	for (size_t left = (wire_count / EVENT_BATCH + 1) * MAX_SETTLING_TURNS; left > 0; left--)
+		if (wire_count == 0 || handle_batch() <= 0)
+			break;
+}
+
 int wire_send(const struct socket *socket, const void *data, size_t size,
 	      const struct rights *rights)
 {
@@ -186,6 +200,13 @@ void wire_discard(const struct socket *socket, size_t size)
 			break;
 		size -= length;
 	}
+}
+
+int get_int_option(int fd, int name, int *value)
+{
+	socklen_t size = sizeof(*value);
+
+	return check(getsockopt(fd, SOL_SOCKET, name, value, &size));
 }
 
 size_t wire_unread(const struct socket *socket)

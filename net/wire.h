@@ -22,6 +22,9 @@ int pair_open(int type, int flags, int *other);
 /* The same for a pair whose `wire` the sentry will keep. -ENFILE if it keeps too many already. */
 int wire_open(int type, int flags, int *wire);
 
+/* Whether the sentry may keep one more: 0 or -ENFILE. */
+int wire_make_room(void);
+
 void wire_adopt(struct socket *socket, int wire);
 /* Takes the wire from `from`, unwatched, and gives it to `to`. */
 void wire_move(struct socket *to, struct socket *from);
@@ -40,6 +43,9 @@ void wire_unwatch(struct socket *socket);
  */
 void wire_catch_up(void);
 
+/* The same while every guest is frozen: goes on until nothing more can happen. */
+void wire_settle(void);
+
 /* Sends one message to the guest. `rights` may be NULL. */
 int wire_send(const struct socket *socket, const void *data, size_t size,
 	      const struct rights *rights);
@@ -51,3 +57,4 @@ void wire_discard(const struct socket *socket, size_t size);
 size_t wire_unread(const struct socket *socket);
 
 int set_int_option(int fd, int name, int value);
+int get_int_option(int fd, int name, int *value);

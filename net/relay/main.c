@@ -4,6 +4,7 @@
 #include "net/relay/intercept.h"
 #include "net/relay/journal.h"
 #include "net/relay/proxy.h"
+#include "net/relay/names.h"
 #include "net/relay/publish.h"
 #include "net/relay/relay.h"
 #include "net/relay/resolver.h"
@@ -116,6 +117,8 @@ static int from_sentry(struct trunk *trunk, struct trunk_message *message)
 		return dial_cancel(&message->fields);
 	case TRUNK_SENDER:
 		return journal_set_sender(&message->fields);
+	case TRUNK_STAND_INS:
+		return names_restore(message->fd);
 	case TRUNK_DATAGRAM:
 		return udp_relay(&message->fields);
 	default:

@@ -4,13 +4,12 @@
 #include "net/relay/proxy.h"
 #include "net/relay/relay.h"
 #include "net/relay/resolver.h"
+#include "net/stand_ins.h"
 #include "platform/hash.h"
 
-/* They follow the sandbox's own address. Past this many, the oldest is given to a new name. */
-#define MAX_STAND_INS 65000
 #define MAX_WAITING 4096
 
-struct stand_in {
+struct known_name {
 	struct hash_link link;
 	uint32_t index;
 	char name[];
@@ -22,32 +21,61 @@ struct question {
 	struct dns_query query;
 };
 
-static struct stand_in *stand_ins[MAX_STAND_INS];
+static struct known_name *stand_ins[MAX_STAND_INS];
+static uint32_t next_index;
 static struct hash_table by_name;
 static size_t waiting;
 
+static uint64_t name_hash(const char *name)
+{
+	return hash_bytes(name, strlen(name), 0);
+}
+
+static void assign(uint32_t index, const char *name)
+{
+	const size_t size = strlen(name) + 1;
+	struct known_name *known = xcalloc(1, sizeof(*known) + size);
+
+	if (stand_ins[index])
+		hash_remove(&by_name, &stand_ins[index]->link);
+	free(stand_ins[index]);
+	stand_ins[index] = known;
+	known->index = index;
+	memcpy(known->name, name, size);
+	hash_insert(&by_name, &known->link, name_hash(name));
+	next_index = (index + 1) % MAX_STAND_INS;
+}
+
 static uint32_t index_for(const char *name)
 {
-	static uint32_t next;
-	const size_t size = strlen(name) + 1;
-	const uint64_t hash = hash_bytes(name, size, 0);
+	const uint32_t index = next_index;
+	autobuf struct buf fields = { 0 };
 
-	hash_for_each_match(known, &by_name, hash, struct stand_in, link) {
+	hash_for_each_match(known, &by_name, name_hash(name), struct known_name, link) {
 		if (streq(known->name, name))
 			return known->index;
 	}
+	assign(index, name);
+	buf_put_stand_in(&fields, index, name);
+	trunk_post(&relay.sentry, TRUNK_STAND_IN, &fields, -1);
+	return index;
+}
 
-	struct stand_in *stand_in = xcalloc(1, sizeof(*stand_in) + size);
+int names_restore(int file)
+{
+	autobuf struct buf all = { 0 };
+	struct stand_in stand_in;
 
-	if (stand_ins[next])
-		hash_remove(&by_name, &stand_ins[next]->link);
-	free(stand_ins[next]);
-	stand_ins[next] = stand_in;
-	stand_in->index = next;
-	memcpy(stand_in->name, name, size);
-	hash_insert(&by_name, &stand_in->link, hash);
-	next = (next + 1) % MAX_STAND_INS;
-	return stand_in->index;
+	if (buf_read_all(&all, file, MAX_STAND_INS * sizeof(stand_in)) < 0)
+		return -EBADMSG;
+	for (struct reader fields = reader_of(all.data, all.length); fields.left > 0;) {
+		if (reader_stand_in(&fields, &stand_in) < 0)
+			return -EBADMSG;
+		/* A look-up of such a name never leaves the sandbox. */
+		if (!policy_is_local_name(&relay.policy, stand_in.name))
+			assign(stand_in.index, stand_in.name);
+	}
+	return 0;
 }
 
 static const char *name_at(const struct in6_addr *ip)

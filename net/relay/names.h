@@ -11,3 +11,6 @@ bool names_answer(const struct flow *flow, const void *data, size_t size);
 
 /* What a guest means by `at`: the name that it stands in for, or else just that address. */
 struct destination names_destination(const struct endpoint *at, bool udp);
+
+/* Takes up the stand-ins of the sandbox that this one was restored from: see TRUNK_STAND_INS. */
+int names_restore(int file);

@@ -1,6 +1,7 @@
 /* Message queues. */
+#include "sentry/ipc/msg.h"
+
 #include "sentry/handlers.h"
-#include "sentry/ipc/object.h"
 #include "sentry/sys/args.h"
 
 #include <sys/msg.h>
@@ -8,22 +9,6 @@
 #define MAX_QUEUES 32000
 #define MAX_MESSAGE_BYTES 8192
 #define DEFAULT_QUEUE_BYTES 16384
-
-struct message {
-	struct list link;
-	size_t size;
-	/* From here on, as in the guest's memory. */
-	long type;
-	char text[];
-};
-
-struct queue {
-	struct ipc_object object;
-	struct list messages;
-	uint64_t count, bytes, capacity;
-	pid_t last_sender, last_receiver;
-	time_t stime, rtime;
-};
 
 /* A call to msgsnd() or msgrcv(). */
 struct transfer {
@@ -38,12 +23,7 @@ struct transfer {
 	size_t room;
 };
 
-static struct queue *queue_of(const struct ipc_object *object)
-{
-	return container_of(object, struct queue, object);
-}
-
-static int create(const struct task *task, key_t key, uint64_t size, struct ipc_object **out)
+static int create(pid_t creator, key_t key, uint64_t size, struct ipc_object **out)
 {
 	struct queue *queue = xcalloc(1, sizeof(*queue));
 
@@ -53,11 +33,22 @@ static int create(const struct task *task, key_t key, uint64_t size, struct ipc_
 }
 
 static struct ipc_object *slots[MAX_QUEUES];
-static struct ipc_table queues = { .slots = slots, .capacity = MAX_QUEUES, .create = create };
+struct ipc_table msg_table = { .slots = slots, .capacity = MAX_QUEUES, .create = create };
 
 long sys_msgget(struct task *task, const struct syscall *call)
 {
-	return ipc_get(&queues, task, int_arg(call, 0), 0, int_arg(call, 1));
+	return ipc_get(&msg_table, task, int_arg(call, 0), 0, int_arg(call, 1));
+}
+
+static int message_new(uint64_t size, struct message **out)
+{
+	if (size > MAX_MESSAGE_BYTES)
+		return -EINVAL;
+	if (ipc_charge(sizeof(struct message) + size) < 0)
+		return -ENOMEM;
+	*out = xcalloc(1, sizeof(struct message) + size);
+	(*out)->size = size;
+	return 0;
 }
 
 static void message_free(struct message *message)
@@ -137,13 +128,31 @@ static bool has_room(const struct queue *queue, const struct message *message)
 	return queue->bytes + message->size <= queue->capacity && queue->count < queue->capacity;
 }
 
+static void append(struct queue *queue, struct message *message)
+{
+	list_append(&queue->messages, &message->link);
+	queue->count++;
+	queue->bytes += message->size;
+}
+
+int msg_restore(struct queue *queue, long type, const void *text, size_t size)
+{
+	struct message *message;
+	int err = type < 1 ? -EINVAL : message_new(size, &message);
+
+	if (err < 0)
+		return err;
+	message->type = type;
+	memcpy(message->text, text, size);
+	append(queue, message);
+	return 0;
+}
+
 static void post(struct queue *queue, struct transfer *sender)
 {
 	struct message *message = take_ptr(&sender->message);
 
-	list_append(&queue->messages, &message->link);
-	queue->count++;
-	queue->bytes += message->size;
+	append(queue, message);
 	queue->last_sender = ipc_pid(sender->task);
 	queue->stime = time(NULL);
 	offer(queue, message);
@@ -169,13 +178,11 @@ static void run_senders(struct queue *queue)
 
 static int read_message(struct transfer *sender, guest_addr from, uint64_t size)
 {
-	if (size > MAX_MESSAGE_BYTES)
-		return -EINVAL;
-	if (ipc_charge(sizeof(struct message) + size) < 0)
-		return -ENOMEM;
+	struct message *message;
+	int err = message_new(size, &message);
 
-	struct message *message = xcalloc(1, sizeof(*message) + size);
-	message->size = size;
+	if (err < 0)
+		return err;
 	sender->message = message;
 	if (task_read(sender->task, from, (char *)message + offsetof(struct message, type),
 		      sizeof(message->type) + size) < 0)
@@ -194,7 +201,7 @@ long sys_msgsnd(struct task *task, const struct syscall *call)
 
 	int err = read_message(sender, call->arg[1], call->arg[2]);
 	if (err == 0)
-		err = ipc_find(&queues, task, int_arg(call, 0), IPC_WRITE, &object);
+		err = ipc_find(&msg_table, task, int_arg(call, 0), IPC_WRITE, &object);
 	if (err < 0)
 		return err;
 	if (!has_room(queue_of(object), sender->message))
@@ -274,7 +281,7 @@ long sys_msgrcv(struct task *task, const struct syscall *call)
 	if ((long)call->arg[2] < 0 ||
 	    (flags & MSG_COPY && (flags & MSG_EXCEPT || !(flags & IPC_NOWAIT))))
 		return -EINVAL;
-	int err = ipc_find(&queues, task, int_arg(call, 0), IPC_READ, &object);
+	int err = ipc_find(&msg_table, task, int_arg(call, 0), IPC_READ, &object);
 	if (err < 0)
 		return err;
 
@@ -289,12 +296,12 @@ long sys_msgrcv(struct task *task, const struct syscall *call)
 static int remove_queue(const struct task *task, int id)
 {
 	struct ipc_object *object;
-	int err = ipc_find_owned(&queues, task, id, &object);
+	int err = ipc_find_owned(&msg_table, task, id, &object);
 
 	if (err < 0)
 		return err;
 	struct queue *queue = queue_of(object);
-	ipc_remove(&queues, object);
+	ipc_remove(&msg_table, object);
 	list_for_each(message, &queue->messages, struct message, link)
 		message_free(message);
 	free(queue);
@@ -318,7 +325,7 @@ static int set_status(const struct task *task, int id, guest_addr from)
 
 	if (task_read(task, from, &status, sizeof(status)) < 0)
 		return -EFAULT;
-	int err = ipc_find_owned(&queues, task, id, &object);
+	int err = ipc_find_owned(&msg_table, task, id, &object);
 	if (err < 0)
 		return err;
 	if (status.msg_qbytes > DEFAULT_QUEUE_BYTES &&
@@ -337,8 +344,8 @@ static int get_status(const struct task *task, int id, int command, guest_addr t
 {
 	struct ipc_object *object;
 	int want = command == MSG_STAT_ANY ? 0 : IPC_READ;
-	int err = command == IPC_STAT ? ipc_find(&queues, task, id, want, &object)
-				      : ipc_find_slot(&queues, task, id, want, &object);
+	int err = command == IPC_STAT ? ipc_find(&msg_table, task, id, want, &object)
+				      : ipc_find_slot(&msg_table, task, id, want, &object);
 
 	if (err < 0)
 		return err;
@@ -367,14 +374,14 @@ static int get_info(const struct task *task, int command, guest_addr to)
 	info.msgmni = MAX_QUEUES;
 	info.msgmax = MAX_MESSAGE_BYTES;
 	info.msgmnb = DEFAULT_QUEUE_BYTES;
-	for (int i = 0; command == MSG_INFO && i < queues.end; i++) {
+	for (int i = 0; command == MSG_INFO && i < msg_table.end; i++) {
 		if (!slots[i])
 			continue;
 		info.msgpool++;
 		info.msgmap += (int)queue_of(slots[i])->count;
 		info.msgtql += (int)queue_of(slots[i])->bytes;
 	}
-	return ipc_write_info(&queues, task, to, &info, sizeof(info));
+	return ipc_write_info(&msg_table, task, to, &info, sizeof(info));
 }
 
 long sys_msgctl(struct task *task, const struct syscall *call)
@@ -404,7 +411,7 @@ void msg_print(struct buf *out)
 {
 	buf_printf(out, "       key      msqid perms      cbytes       qnum lspid lrpid   uid   gid"
 			"  cuid  cgid      stime      rtime      ctime\n");
-	for (int i = 0; i < queues.end; i++) {
+	for (int i = 0; i < msg_table.end; i++) {
 		if (!slots[i])
 			continue;
 		const struct queue *queue = queue_of(slots[i]);

@@ -58,6 +58,18 @@ static struct ipc_object *find_key(const struct ipc_table *table, key_t key)
 	return NULL;
 }
 
+/* Its `id` and key are set, and free. */
+static void insert(struct ipc_table *table, struct ipc_object *object)
+{
+	const int slot = object->id & SLOT_MASK;
+
+	table->slots[slot] = object;
+	table->count++;
+	table->end = MAX(table->end, slot + 1);
+	if (object->perm.__key != IPC_PRIVATE)
+		hash_insert(&table->by_key, &object->key_link, key_hash(object->perm.__key));
+}
+
 static int create(struct ipc_table *table, const struct task *task, key_t key, uint64_t size,
 		  int flags)
 {
@@ -67,16 +79,12 @@ static int create(struct ipc_table *table, const struct task *task, key_t key, u
 
 	if (table->count == table->capacity)
 		return -ENOSPC;
-	int err = table->create(task, key, size, &object);
+	int err = table->create(ipc_pid(task), key, size, &object);
 	if (err < 0)
 		return err;
 
 	while (table->slots[slot])
 		slot++;
-	table->slots[slot] = object;
-	table->count++;
-	table->end = MAX(table->end, slot + 1);
-
 	object->perm.__key = key;
 	object->perm.__seq = table->sequence++;
 	object->perm.uid = object->perm.cuid = cred->uid.effective;
@@ -84,8 +92,7 @@ static int create(struct ipc_table *table, const struct task *task, key_t key, u
 	object->perm.mode = (mode_t)flags & ACCESSPERMS;
 	object->id = object->perm.__seq << SLOT_BITS | slot;
 	object->ctime = time(NULL);
-	if (key != IPC_PRIVATE)
-		hash_insert(&table->by_key, &object->key_link, key_hash(key));
+	insert(table, object);
 	return object->id;
 }
 
@@ -184,4 +191,53 @@ void ipc_wake(struct ipc_sleeper *sleeper, long result)
 	list_remove(&sleeper->link);
 	sleeper->result = result;
 	waitq_wake(&sleeper->queue);
+}
+
+void ipc_write_object(struct buf *out, const struct ipc_table *table,
+		      const struct ipc_object *object)
+{
+	const struct ipc_perm *perm = &object->perm;
+	const uint32_t words[] = { (uint32_t)object->id, (uint32_t)perm->__key, perm->uid, perm->gid,
+				   perm->cuid, perm->cgid, perm->mode };
+
+	buf_append(out, words, sizeof(words));
+	buf_put_u64(out, (uint64_t)object->ctime);
+	buf_put_u64(out, table->size ? table->size(object) : 0);
+}
+
+int ipc_read_object(struct reader *fields, struct ipc_table *table, struct ipc_object **out)
+{
+	const uint32_t id = reader_u32(fields), slot = id & SLOT_MASK;
+	struct ipc_perm perm = { .__key = (key_t)reader_u32(fields), .__seq = id >> SLOT_BITS };
+
+	perm.uid = reader_u32(fields);
+	perm.gid = reader_u32(fields);
+	perm.cuid = reader_u32(fields);
+	perm.cgid = reader_u32(fields);
+	perm.mode = reader_u32(fields);
+
+	const time_t ctime = (time_t)reader_u64(fields);
+	const uint64_t size = reader_u64(fields);
+
+	if (fields->failed || id > INT_MAX || slot >= (uint32_t)table->capacity ||
+	    table->slots[slot] || find_key(table, perm.__key) ||
+	    perm.mode & ~(ACCESSPERMS | table->mode_flags))
+		return -EBADMSG;
+
+	const int err = table->create(0, perm.__key, size, out);
+	if (err < 0)
+		return err == -EINVAL ? -EBADMSG : err;
+	(*out)->id = (int)id;
+	(*out)->perm = perm;
+	(*out)->ctime = ctime;
+	insert(table, *out);
+	return 0;
+}
+
+struct ipc_object *ipc_object_at(const struct ipc_table *table, uint32_t id)
+{
+	const int slot = (int)(id & SLOT_MASK);
+	struct ipc_object *object = slot < table->end ? table->slots[slot] : NULL;
+
+	return object && (uint32_t)object->id == id ? object : NULL;
 }

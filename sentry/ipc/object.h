@@ -23,8 +23,9 @@ struct ipc_object {
 struct ipc_table {
 	struct ipc_object **slots;
 	int capacity;
+	mode_t mode_flags; /* what a mode may hold beside permissions */
 	/* Makes an object, and leaves its struct ipc_object zeroed. */
-	int (*create)(const struct task *task, key_t key, uint64_t size, struct ipc_object **out);
+	int (*create)(pid_t creator, key_t key, uint64_t size, struct ipc_object **out);
 	/* The most that a get call may ask of an existing object. NULL if there is no such thing.
 	 */
 	uint64_t (*size)(const struct ipc_object *object);
@@ -88,3 +89,13 @@ struct ipc_sleeper {
 /* Puts the task to sleep on `object`. Returns as wait_on() does. */
 int ipc_sleep(struct ipc_object *object, struct ipc_sleeper *sleeper, struct task *task);
 void ipc_wake(struct ipc_sleeper *sleeper, long result);
+
+/* For checkpoints: writes what every kind of object has, with its `size` as a get call takes it. */
+void ipc_write_object(struct buf *out, const struct ipc_table *table,
+		      const struct ipc_object *object);
+
+/* Reads that, and makes the object with its old id, within the limits of a get call. */
+int ipc_read_object(struct reader *fields, struct ipc_table *table, struct ipc_object **out);
+
+/* The object with this id, whoever may use it; or NULL. */
+struct ipc_object *ipc_object_at(const struct ipc_table *table, uint32_t id);

@@ -12,14 +12,9 @@
 
 static int semaphore_count;
 
-static struct sem_set *set_of(const struct ipc_object *object)
+static int create(pid_t creator, key_t key, uint64_t count, struct ipc_object **out)
 {
-	return container_of(object, struct sem_set, object);
-}
-
-static int create(const struct task *task, key_t key, uint64_t count, struct ipc_object **out)
-{
-	if (count == 0)
+	if (count == 0 || count > MAX_PER_SET)
 		return -EINVAL;
 	if (count > (uint64_t)(MAX_SEMAPHORES - semaphore_count))
 		return -ENOSPC;
@@ -37,7 +32,7 @@ static uint64_t size_of(const struct ipc_object *object)
 }
 
 static struct ipc_object *slots[MAX_SETS];
-static struct ipc_table sets = {
+struct ipc_table sem_table = {
 	.slots = slots,
 	.capacity = MAX_SETS,
 	.create = create,
@@ -50,13 +45,13 @@ long sys_semget(struct task *task, const struct syscall *call)
 
 	if (count < 0 || count > MAX_PER_SET)
 		return -EINVAL;
-	return ipc_get(&sets, task, int_arg(call, 0), (uint64_t)count, int_arg(call, 2));
+	return ipc_get(&sem_table, task, int_arg(call, 0), (uint64_t)count, int_arg(call, 2));
 }
 
 int sem_set_find(const struct task *task, int id, int want, struct sem_set **out)
 {
 	struct ipc_object *object;
-	int err = ipc_find(&sets, task, id, want, &object);
+	int err = ipc_find(&sem_table, task, id, want, &object);
 
 	if (err < 0)
 		return err;
@@ -67,12 +62,12 @@ int sem_set_find(const struct task *task, int id, int want, struct sem_set **out
 static int remove_set(const struct task *task, int id)
 {
 	struct ipc_object *object;
-	int err = ipc_find_owned(&sets, task, id, &object);
+	int err = ipc_find_owned(&sem_table, task, id, &object);
 
 	if (err < 0)
 		return err;
 	struct sem_set *set = set_of(object);
-	ipc_remove(&sets, object);
+	ipc_remove(&sem_table, object);
 	sem_free_undos(set);
 	semaphore_count -= set->count;
 	free(set);
@@ -86,7 +81,7 @@ static int set_status(const struct task *task, int id, guest_addr from)
 
 	if (task_read(task, from, &status, sizeof(status)) < 0)
 		return -EFAULT;
-	int err = ipc_find_owned(&sets, task, id, &object);
+	int err = ipc_find_owned(&sem_table, task, id, &object);
 	return err < 0 ? err : ipc_set(object, &status.sem_perm);
 }
 
@@ -94,8 +89,8 @@ static int get_status(const struct task *task, int id, int command, guest_addr t
 {
 	struct ipc_object *object;
 	int want = command == SEM_STAT_ANY ? 0 : IPC_READ;
-	int err = command == IPC_STAT ? ipc_find(&sets, task, id, want, &object)
-				      : ipc_find_slot(&sets, task, id, want, &object);
+	int err = command == IPC_STAT ? ipc_find(&sem_table, task, id, want, &object)
+				      : ipc_find_slot(&sem_table, task, id, want, &object);
 
 	if (err < 0)
 		return err;
@@ -120,11 +115,11 @@ static int get_info(const struct task *task, int command, guest_addr to)
 		.semopm = SEM_MAX_OPERATIONS,
 		.semume = SEM_MAX_OPERATIONS,
 		.semvmx = SEM_MAX_VALUE,
-		.semusz = command == SEM_INFO ? sets.count : 0,
+		.semusz = command == SEM_INFO ? sem_table.count : 0,
 		.semaem = command == SEM_INFO ? semaphore_count : SEM_MAX_VALUE,
 	};
 
-	return ipc_write_info(&sets, task, to, &info, sizeof(info));
+	return ipc_write_info(&sem_table, task, to, &info, sizeof(info));
 }
 
 static int get_one(const struct task *task, int id, int number, int command)
@@ -239,7 +234,7 @@ void sem_print(struct buf *out)
 {
 	buf_printf(out, "       key      semid perms      nsems   uid   gid  cuid  cgid      otime"
 			"      ctime\n");
-	for (int i = 0; i < sets.end; i++) {
+	for (int i = 0; i < sem_table.end; i++) {
 		if (!slots[i])
 			continue;
 		const struct sem_set *set = set_of(slots[i]);

@@ -9,19 +9,6 @@
 /* Keeps a deadline within 64 bits of nanoseconds. */
 #define MAX_TIMEOUT_SECONDS (100LL * 365 * 24 * 3600)
 
-struct undo_list {
-	unsigned int refs;
-	struct list undos;
-};
-
-/* What one list adds to each semaphore of one set, when its last task exits. */
-struct undo {
-	struct list list_link, set_link;
-	const struct undo_list *list;
-	struct sem_set *set;
-	int16_t adjustments[];
-};
-
 struct request {
 	struct ipc_sleeper sleeper;
 	struct undo *undo; /* NULL unless an operation has SEM_UNDO */
@@ -47,15 +34,8 @@ static size_t undo_size(const struct sem_set *set)
 	return sizeof(struct undo) + (size_t)set->count * sizeof(int16_t);
 }
 
-/* NULL if there is no room for a new one. */
-static struct undo *undo_for(struct task *task, struct sem_set *set)
+struct undo *sem_undo_new(struct undo_list *list, struct sem_set *set)
 {
-	struct undo_list *list = undo_list_of(task);
-
-	list_for_each(undo, &set->undos, struct undo, set_link) {
-		if (undo->list == list)
-			return undo;
-	}
 	if (ipc_charge(undo_size(set)) < 0)
 		return NULL;
 
@@ -65,6 +45,18 @@ static struct undo *undo_for(struct task *task, struct sem_set *set)
 	list_append(&list->undos, &undo->list_link);
 	list_append(&set->undos, &undo->set_link);
 	return undo;
+}
+
+/* NULL if there is no room for a new one. */
+static struct undo *undo_for(struct task *task, struct sem_set *set)
+{
+	struct undo_list *list = undo_list_of(task);
+
+	list_for_each(undo, &set->undos, struct undo, set_link) {
+		if (undo->list == list)
+			return undo;
+	}
+	return sem_undo_new(list, set);
 }
 
 static void undo_free(struct undo *undo)
@@ -109,17 +101,20 @@ void sem_inherit(struct task *child, struct task *parent, uint64_t clone_flags)
 	child->ipc.undo->refs++;
 }
 
-void sem_leave(struct task *task)
+void sem_put_undo_list(struct undo_list *list, pid_t pid)
 {
-	struct undo_list *list = take_ptr(&task->ipc.undo);
-
 	if (!list || --list->refs > 0)
 		return;
 	list_for_each(undo, &list->undos, struct undo, list_link) {
-		undo_apply(undo, ipc_pid(task));
+		undo_apply(undo, pid);
 		undo_free(undo);
 	}
 	free(list);
+}
+
+void sem_leave(struct task *task)
+{
+	sem_put_undo_list(take_ptr(&task->ipc.undo), ipc_pid(task));
 }
 
 /* 0, -ERANGE, or -EAGAIN if the operation has to wait. */

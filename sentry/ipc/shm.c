@@ -10,11 +10,6 @@
 
 #define MAX_SEGMENTS 4096
 
-static struct segment *segment_of(const struct ipc_object *object)
-{
-	return container_of(object, struct segment, object);
-}
-
 /* Sealed, since another thread can get at the descriptor that shmat() lends. */
 static int make_memory(key_t key, uint64_t span, struct stat *st)
 {
@@ -30,7 +25,7 @@ static int make_memory(key_t key, uint64_t span, struct stat *st)
 	return take_fd(&fd);
 }
 
-static int create(const struct task *task, key_t key, uint64_t size, struct ipc_object **out)
+static int create(pid_t creator, key_t key, uint64_t size, struct ipc_object **out)
 {
 	struct content *content;
 	struct stat st;
@@ -47,9 +42,10 @@ static int create(const struct task *task, key_t key, uint64_t size, struct ipc_
 
 	struct segment *segment = xcalloc(1, sizeof(*segment));
 	segment->content = content;
+	segment->dev = st.st_dev;
 	segment->ino = st.st_ino;
 	segment->size = size;
-	segment->creator = ipc_pid(task);
+	segment->creator = creator;
 	quota_set(&segment->charged, span);
 	*out = &segment->object;
 	return 0;
@@ -61,9 +57,10 @@ static uint64_t size_of(const struct ipc_object *object)
 }
 
 static struct ipc_object *slots[MAX_SEGMENTS];
-static struct ipc_table segments = {
+struct ipc_table shm_table = {
 	.slots = slots,
 	.capacity = MAX_SEGMENTS,
+	.mode_flags = SHM_DEST | SHM_LOCKED,
 	.create = create,
 	.size = size_of,
 };
@@ -75,13 +72,13 @@ long sys_shmget(struct task *task, const struct syscall *call)
 	/* Huge pages are a pool of the host's. Programs fall back when it seems empty. */
 	if (flags & SHM_HUGETLB)
 		return -ENOMEM;
-	return ipc_get(&segments, task, int_arg(call, 0), call->arg[1], flags);
+	return ipc_get(&shm_table, task, int_arg(call, 0), call->arg[1], flags);
 }
 
 int segment_find(const struct task *task, int id, int want, struct segment **out)
 {
 	struct ipc_object *object;
-	int err = ipc_find(&segments, task, id, want, &object);
+	int err = ipc_find(&shm_table, task, id, want, &object);
 
 	if (err < 0)
 		return err;
@@ -93,7 +90,7 @@ static void destroy_if_due(struct segment *segment)
 {
 	if (segment->attachments > 0 || !(segment->object.perm.mode & SHM_DEST))
 		return;
-	ipc_remove(&segments, &segment->object);
+	ipc_remove(&shm_table, &segment->object);
 	content_free(segment->content);
 	quota_set(&segment->charged, 0);
 	free(segment);
@@ -108,12 +105,12 @@ void segment_put(struct segment *segment)
 static int remove_segment(const struct task *task, int id)
 {
 	struct ipc_object *object;
-	int err = ipc_find_owned(&segments, task, id, &object);
+	int err = ipc_find_owned(&shm_table, task, id, &object);
 
 	if (err < 0)
 		return err;
 	object->perm.mode |= SHM_DEST;
-	ipc_make_private(&segments, object);
+	ipc_make_private(&shm_table, object);
 	destroy_if_due(segment_of(object));
 	return 0;
 }
@@ -125,7 +122,7 @@ static int set_status(const struct task *task, int id, guest_addr from)
 
 	if (task_read(task, from, &status, sizeof(status)) < 0)
 		return -EFAULT;
-	int err = ipc_find_owned(&segments, task, id, &object);
+	int err = ipc_find_owned(&shm_table, task, id, &object);
 	return err < 0 ? err : ipc_set(object, &status.shm_perm);
 }
 
@@ -133,8 +130,8 @@ static int get_status(const struct task *task, int id, int command, guest_addr t
 {
 	struct ipc_object *object;
 	int want = command == SHM_STAT_ANY ? 0 : IPC_READ;
-	int err = command == IPC_STAT ? ipc_find(&segments, task, id, want, &object)
-				      : ipc_find_slot(&segments, task, id, want, &object);
+	int err = command == IPC_STAT ? ipc_find(&shm_table, task, id, want, &object)
+				      : ipc_find_slot(&shm_table, task, id, want, &object);
 
 	if (err < 0)
 		return err;
@@ -157,7 +154,7 @@ static int get_status(const struct task *task, int id, int command, guest_addr t
 static int set_locked(const struct task *task, int id, bool locked)
 {
 	struct ipc_object *object;
-	int err = ipc_find(&segments, task, id, 0, &object);
+	int err = ipc_find(&shm_table, task, id, 0, &object);
 
 	if (err < 0)
 		return err;
@@ -177,7 +174,7 @@ static int get_limits(const struct task *task, guest_addr to)
 		.shmall = quota_limit() / GUEST_PAGE_SIZE,
 	};
 
-	return ipc_write_info(&segments, task, to, &limits, sizeof(limits));
+	return ipc_write_info(&shm_table, task, to, &limits, sizeof(limits));
 }
 
 static uint64_t resident_bytes(const struct segment *segment)
@@ -193,14 +190,14 @@ static int get_usage(const struct task *task, guest_addr to)
 
 	/* It has padding. */
 	memset(&usage, 0, sizeof(usage));
-	usage.used_ids = segments.count;
-	for (int i = 0; i < segments.end; i++) {
+	usage.used_ids = shm_table.count;
+	for (int i = 0; i < shm_table.end; i++) {
 		if (!slots[i])
 			continue;
 		usage.shm_tot += segment_span(segment_of(slots[i])) / GUEST_PAGE_SIZE;
 		usage.shm_rss += resident_bytes(segment_of(slots[i])) / GUEST_PAGE_SIZE;
 	}
-	return ipc_write_info(&segments, task, to, &usage, sizeof(usage));
+	return ipc_write_info(&shm_table, task, to, &usage, sizeof(usage));
 }
 
 long sys_shmctl(struct task *task, const struct syscall *call)
@@ -238,7 +235,7 @@ void shm_print(struct buf *out)
 	buf_printf(out, "       key      shmid perms                  size  cpid  lpid nattch   uid"
 			"   gid  cuid  cgid      atime      dtime      ctime"
 			"                   rss                  swap\n");
-	for (int i = 0; i < segments.end; i++) {
+	for (int i = 0; i < shm_table.end; i++) {
 		if (!slots[i])
 			continue;
 		const struct segment *segment = segment_of(slots[i]);

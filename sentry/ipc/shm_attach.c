@@ -15,18 +15,6 @@
 #include <sys/mman.h>
 #include <sys/shm.h>
 
-struct attachment {
-	guest_addr address;
-	struct segment *segment;
-};
-
-struct shm_space {
-	unsigned int refs;
-	size_t count;
-	size_t reserved;                /* for calls to shmat() that are under way */
-	struct attachment *attachments; /* by rising address */
-};
-
 /* A call to shmat(), between its steps. It counts as an attachment, which keeps the segment. */
 struct attaching {
 	struct shm_space *space;
@@ -94,6 +82,17 @@ static void detach(struct task *task, struct attachment *attachment)
 	segment_put(segment);
 }
 
+static void insert(struct shm_space *space, struct segment *segment, guest_addr address)
+{
+	size_t index = rank(space, address);
+
+	space->attachments =
+		xreallocarray(space->attachments, space->count + 1, sizeof(struct attachment));
+	memmove(&space->attachments[index + 1], &space->attachments[index],
+		(space->count++ - index) * sizeof(struct attachment));
+	space->attachments[index] = (struct attachment){ address, segment };
+}
+
 static void attach(struct task *task, struct segment *segment, guest_addr address)
 {
 	struct shm_space *space = space_of(task);
@@ -101,13 +100,7 @@ static void attach(struct task *task, struct segment *segment, guest_addr addres
 
 	if (replaced)
 		detach(task, replaced);
-
-	size_t index = rank(space, address);
-	space->attachments =
-		xreallocarray(space->attachments, space->count + 1, sizeof(struct attachment));
-	memmove(&space->attachments[index + 1], &space->attachments[index],
-		(space->count++ - index) * sizeof(struct attachment));
-	space->attachments[index] = (struct attachment){ address, segment };
+	insert(space, segment, address);
 	count_attachment(task, segment);
 }
 
@@ -261,6 +254,18 @@ static int placement(guest_addr *address, int flags)
 static bool is_full(const struct shm_space *space)
 {
 	return space->count + space->reserved >= SHM_MAX_ATTACHMENTS;
+}
+
+int shm_restore_attachment(struct task *task, struct segment *segment, guest_addr address)
+{
+	struct shm_space *space = space_of(task);
+
+	if (is_full(space) || rank(space, address) != space->count || address < STUB_END ||
+	    address >= GUEST_ADDRESS_END)
+		return -EBADMSG;
+	insert(space, segment, address);
+	segment->attachments++;
+	return 0;
 }
 
 long sys_shmat(struct task *task, const struct syscall *call)

@@ -142,6 +142,8 @@ static size_t room_for_rights(const struct receiving *receiving)
 /* The host reports the process that wrote to a connection, but with its real ids. */
 static struct ucred virtual_cred(const struct socket *socket, pid_t pid)
 {
+	if (socket->earlier_sender && pid == getpid())
+		pid = socket->earlier_sender;
 	if (pid == socket->sender)
 		return socket->sender_cred;
 
