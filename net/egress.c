@@ -7,6 +7,7 @@
 #include "net/trunk.h"
 #include "net/udp.h"
 #include "net/wire.h"
+#include "platform/alias.h"
 #include "platform/denial.h"
 
 #include <sys/ioctl.h>
@@ -130,7 +131,7 @@ static void post_sender(const struct socket *socket)
 	if (!find_job)
 		return;
 	buf_put_u64(&fields, find_job(socket->cred.pid));
-	buf_put_u32(&fields, (uint32_t)socket->cred.pid);
+	buf_put_u32(&fields, (uint32_t)pid_to_guest(socket->cred.pid));
 	trunk_post(&relay, TRUNK_SENDER, &fields, -1);
 }
 

@@ -3,6 +3,7 @@
 
 #include "fs/refusal.h"
 #include "fs/vfs.h"
+#include "platform/alias.h"
 
 #define PATH_OFFSET offsetof(struct sockaddr_un, sun_path)
 #define AUTOBIND_NAMES 0x100000
@@ -63,7 +64,7 @@ static int choose_netlink(struct socket *socket)
 	static uint32_t next;
 	struct address address = socket->local;
 
-	address.nl.nl_pid = socket->cred.pid;
+	address.nl.nl_pid = pid_to_guest(socket->cred.pid);
 	while (claim(socket, &address) < 0)
 		address.nl.nl_pid = UINT32_MAX - next++ % INT32_MAX;
 	return 0;

@@ -136,11 +136,11 @@ static void renew_requests(struct tracee *tracee)
 {
 	struct follow *follow = &tracee->follow;
 	bool may_block = tracee->state == TRACEE_IN_SUBSTITUTE && tracee->action.may_block;
+	unsigned int options = follow->options | (follow->before_exit ? PTRACE_O_TRACEEXIT : 0);
 
-	if (follow->options != follow->host_options) {
-		ptrace(PTRACE_SETOPTIONS, tracee->tid, NULL,
-		       (long)(TRACE_OPTIONS | follow->options));
-		follow->host_options = follow->options;
+	if (options != follow->host_options) {
+		ptrace(PTRACE_SETOPTIONS, tracee->tid, NULL, (long)(TRACE_OPTIONS | options));
+		follow->host_options = options;
 	}
 	if (is_followed(tracee) && follow->loading)
 		return;

@@ -44,6 +44,9 @@ struct follow {
 	bool held;
 	struct stop stop;
 	follow_filter *filter;
+	/* Others may set it while the thread is stopped. It runs while the memory is still there.
+	 */
+	void (*before_exit)(struct tracee *tracee);
 
 	/* PTRACE_O_* beyond the sentry's own: those that are wanted, and those that the host has.
 	 */

@@ -82,6 +82,7 @@ static bool recover_from_fault(struct tracee *tracee, int signal)
 
 void restart_signal_stop(struct tracee *tracee, int signal)
 {
+	trap_hooks->signalled(tracee);
 	if (tracee->state != TRACEE_RUNNING || regs_load(tracee->tid, &tracee->regs) < 0) {
 		follow_signal(tracee, signal);
 		return;

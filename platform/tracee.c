@@ -197,6 +197,8 @@ void tracee_lost(struct tracee *tracee, int status)
 /* A group stop, a PTRACE_INTERRUPT, or a new thread's first stop. */
 static void on_event_stop(struct tracee *tracee, int signal)
 {
+	if (tracee->before_start)
+		take_ptr (&tracee->before_start)(tracee);
 	tracee->group_stopped = signal != SIGTRAP;
 	if (tracee->group_stopped)
 		witness_group_stop(tracee, signal);
@@ -249,13 +251,15 @@ static void on_clone(struct tracee *parent, int event)
 		tracee_resume(parent, 0);
 }
 
-/* The host reports these only where a follower has asked for them. */
+/* The host reports these only where they were asked for: see platform/follow.h. */
 static void on_optional_event(struct tracee *tracee, int event)
 {
 	if (event == PTRACE_EVENT_EXIT) {
 		if (tracee->state == TRACEE_ENTERING || tracee->state == TRACEE_IN_SUBSTITUTE)
 			regs_store(tracee->tid, &tracee->regs);
 		trap_end_call(tracee);
+		if (tracee->follow.before_exit)
+			tracee->follow.before_exit(tracee);
 	}
 	if (!follow_event(tracee, event, event_message(tracee)))
 		tracee_resume(tracee, 0);

@@ -29,6 +29,12 @@ guest_addr trap_scratch(struct tracee *tracee)
 	return tracee->scratch;
 }
 
+int trap_scratch_copy(struct tracee *tracee, const void *data, size_t size, guest_addr *copy)
+{
+	*copy = trap_scratch(tracee);
+	return *copy ? guest_write(tracee->tid, *copy, data, size) : -ENOMEM;
+}
+
 static void release_scratch(struct tracee *tracee)
 {
 	if (!tracee->scratch)
@@ -83,6 +89,12 @@ long trap_substitute(struct tracee *tracee, struct syscall call, enum trap_block
 		.then = then,
 	};
 	return -EDEFERRED;
+}
+
+long trap_continue_as(struct tracee *tracee, struct syscall call, enum trap_blocking blocking)
+{
+	return syscall_equal(&call, &tracee->call) ? trap_continue(tracee, blocking)
+						   : trap_substitute(tracee, call, blocking, NULL);
 }
 
 long trap_substitute_until(struct tracee *tracee, struct syscall call, struct waitq *queue,

@@ -83,6 +83,8 @@ struct tracee {
 	guest_addr scratch;
 	struct follow follow;
 	struct witness witness;
+	/* If set, called once at a new thread's first stop, before it has run. */
+	void (*before_start)(struct tracee *tracee);
 	/* It ends because another thread, by an exec, takes over its id. */
 	bool replaced;
 };
@@ -95,6 +97,8 @@ struct trap_hooks {
 	bool (*passes)(const struct syscall *call);
 	/* `call` failed with EPIPE and raised SIGPIPE. Any other result replaces both. */
 	long (*pipe_broke)(struct tracee *tracee, const struct syscall *call);
+	/* The thread is stopped before a signal is delivered, and nobody else has seen that yet. */
+	void (*signalled)(struct tracee *tracee);
 	/* `parent` made a thread or process. The hook calls tracee_attach() for it. */
 	void (*cloned)(struct tracee *parent, pid_t child);
 	/* An exec succeeded. A thread that was not its process's first has taken that one's id. */
@@ -166,6 +170,9 @@ long trap_continue(struct tracee *tracee, enum trap_blocking blocking);
 long trap_substitute(struct tracee *tracee, struct syscall call, enum trap_blocking blocking,
 		     trap_step *then);
 
+/* Continues the guest's call if that is `call`, and else substitutes it. */
+long trap_continue_as(struct tracee *tracee, struct syscall call, enum trap_blocking blocking);
+
 /*
  * Has the guest block in `call`, as a substitute, until that returns or `queue` is woken. A wake
  * interrupts it as a signal would.
@@ -197,6 +204,9 @@ int trap_write_code(struct tracee *tracee, guest_addr to, const void *from, size
  * if too many calls hold some. The guest can change them, so nothing may rest on them.
  */
 guest_addr trap_scratch(struct tracee *tracee);
+
+/* Copies `data` to the start of that memory, and gives its address. Else -ENOMEM or -EFAULT. */
+int trap_scratch_copy(struct tracee *tracee, const void *data, size_t size, guest_addr *copy);
 
 /*
  * Continues a wait that fails with EINTR at any signal, noting when it times out. If a signal that

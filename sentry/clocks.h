@@ -7,8 +7,18 @@
  */
 #pragma once
 
-#include <stdbool.h>
+#include "platform/util.h"
+
+struct process;
 
 /* Selects the shifting filter and handlers. Call it after pids_translate(), before any spawn. */
 void clocks_shift(void);
 bool clocks_are_shifted(void);
+
+/* The nanoseconds that `process` sees added to `clock`. */
+int64_t clocks_shift_of(const struct process *process, clockid_t clock);
+
+struct timespec clocks_to_guest(struct timespec now, int64_t shift);
+
+/* A deadline that is invalid stays so, and only 0, which disarms a timer, gives 0. */
+struct timespec clocks_to_host(struct timespec deadline, int64_t shift);

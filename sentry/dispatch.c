@@ -9,6 +9,7 @@
 #include "sentry/sys/socket.h"
 #include "sentry/table.h"
 #include "sentry/task.h"
+#include "sentry/translate.h"
 
 static uint64_t served;
 
@@ -75,6 +76,7 @@ int dispatch_init(void)
 		.serve = serve,
 		.passes = syscall_passes,
 		.pipe_broke = socket_pipe_broke,
+		.signalled = translate_signal,
 		.cloned = task_cloned,
 		.execed = task_execed,
 		.stopped = trace_stopped,

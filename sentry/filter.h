@@ -1,4 +1,4 @@
-/* The seccomp filters, compiled at build time. */
+/* The seccomp filters, compiled at build time. Those for guests follow table_selected(). */
 #pragma once
 
 #include <linux/filter.h>

@@ -3,6 +3,7 @@
 #include "fs/standin.h"
 #include "platform/procfs.h"
 #include "sentry/sys/args.h"
+#include "sentry/translate.h"
 
 #include <sys/file.h>
 
@@ -23,10 +24,30 @@ static bool lock_waits(const struct syscall *call)
 	return command == F_SETLKW || command == F_OFD_SETLKW;
 }
 
+static bool lock_asks(const struct syscall *call)
+{
+	int command = int_arg(call, 1);
+
+	return call->nr == __NR_fcntl && (command == F_GETLK || command == F_OFD_GETLK);
+}
+
+static long show_holder(struct tracee *tracee, long result)
+{
+	const guest_addr at = tracee->call.arg[2];
+	struct flock lock;
+
+	if (result == 0 && task_read(task_of(tracee), at, &lock, sizeof(lock)) == 0 &&
+	    lock.l_type != F_UNLCK)
+		translate_word(task_of(tracee), at + offsetof(struct flock, l_pid));
+	return result;
+}
+
 static long take_lock(struct tracee *tracee, long result)
 {
 	if (result < 0)
 		return -ENOLCK;
+	if (pids_are_translated() && lock_asks(&tracee->call))
+		return trap_substitute(tracee, tracee->call, TRAP_PROMPT, show_holder);
 	return trap_continue(tracee, lock_waits(&tracee->call) ? TRAP_MAY_BLOCK : TRAP_PROMPT);
 }
 
@@ -110,9 +131,8 @@ static long swap_and_lock(struct task *task, int number, struct node *node, stru
 static long lock_nothing(const struct task *task, const struct syscall *call)
 {
 	const short unlocked = F_UNLCK;
-	int command = int_arg(call, 1);
 
-	if (call->nr == __NR_flock || (command != F_GETLK && command != F_OFD_GETLK))
+	if (!lock_asks(call))
 		return 0;
 	return task_write(task, call->arg[2] + offsetof(struct flock, l_type), &unlocked,
 			  sizeof(unlocked));

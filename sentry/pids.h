@@ -7,12 +7,9 @@
  */
 #pragma once
 
-#include "platform/util.h"
+#include "platform/alias.h"
 
-/* The kernel's PID_MAX_LIMIT. No host id reaches it. */
-#define HOST_PID_LIMIT (1 << 22)
-/* Spare ids lie between the two. */
-#define GUEST_PID_LIMIT (1 << 23)
+#include <signal.h>
 
 /* Selects the translating filter and handlers. Call it before the zygote or a guest is spawned. */
 void pids_translate(void);
@@ -29,13 +26,12 @@ void pids_alias(pid_t host, pid_t guest);
 /* The host has given `host` to a new task. */
 void pids_note_birth(pid_t host);
 
-/*
- * Every id that crosses the boundary goes through these, which leave 0 and negative numbers alone.
- * Where an alias has taken the number, the first gives an id that no host process can have, and the
- * second gives 0. Neither tells whether an id is the sandbox's own.
- */
-pid_t pid_to_host(pid_t guest);
-pid_t pid_to_guest(pid_t host);
+/* An id that neither the host nor any alias has. */
+pid_t pids_spare(void);
 
-/* Drops the aliases that were unused at the last call too. A timer does this. */
+/* A signal that is queued on the host names its sender as the host does. True if `info` changed. */
+bool pids_siginfo_to_host(siginfo_t *info);
+bool pids_siginfo_to_guest(siginfo_t *info);
+
+/* Drops the aliases that were unused at the last call as well. A timer does this. */
 void pids_sweep(void);

@@ -12,7 +12,8 @@
 #endif
 
 /* clang-format off */
-#define ROW(nr, text, ...) [nr] = { .name = (text), __VA_ARGS__ },
+#define ROW_IN(variant, nr, text, ...) [variant][nr] = { .name = (text), __VA_ARGS__ },
+#define ROW(...) ROW_IN(TABLE_FRESH, __VA_ARGS__)
 #define RULES(list) .rules = (list), .rule_count = ARRAY_SIZE(list)
 
 #define PASS(call) ROW(__NR_##call, #call, .kind = ROW_PASS)
@@ -27,17 +28,43 @@
 #define SERVE_UNLESS(call, list, bits, text) \
 	ROW(__NR_##call, #call, .kind = ROW_SERVE, .flags = (bits), RULES(list), \
 	    .handler = HANDLER(sys_##call), .note = (text))
+#define TRANSLATE(call, bits, text) \
+	ROW_IN(TABLE_TRANSLATING, __NR_##call, #call, .kind = ROW_SERVE, .flags = (bits), \
+	       .handler = HANDLER(translate_##call), .note = (text))
+#define TRANSLATE_UNLESS(call, list, bits, text) \
+	ROW_IN(TABLE_TRANSLATING, __NR_##call, #call, .kind = ROW_SERVE, .flags = (bits), \
+	       RULES(list), .handler = HANDLER(translate_##call), .note = (text))
+#define SHIFT_UNLESS(call, list, bits, text) \
+	ROW_IN(TABLE_SHIFTING, __NR_##call, #call, .kind = ROW_SERVE, .flags = (bits), \
+	       RULES(list), .handler = HANDLER(shift_##call), .note = (text))
 /* clang-format on */
 
-static const struct syscall_row rows[SYSCALL_COUNT] = {
+static const struct syscall_row rows[TABLE_VARIANTS][SYSCALL_COUNT] = {
 #include "sentry/table.def"
 };
+
+static enum table_variant selected;
+
+void table_select(enum table_variant variant)
+{
+	selected = variant;
+}
+
+enum table_variant table_selected(void)
+{
+	return selected;
+}
 
 const struct syscall_row *syscall_row(int nr)
 {
 	static const struct syscall_row absent = { .kind = ROW_ABSENT };
+	enum table_variant variant = selected;
 
-	return nr >= 0 && nr < SYSCALL_COUNT ? &rows[nr] : &absent;
+	if (nr < 0 || nr >= SYSCALL_COUNT)
+		return &absent;
+	while (variant > TABLE_FRESH && rows[variant][nr].kind == ROW_ABSENT)
+		variant--;
+	return &rows[variant][nr];
 }
 
 static bool rule_holds(const struct pass_rule *rule, const struct syscall *call)

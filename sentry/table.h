@@ -45,6 +45,16 @@ enum row_flag {
 	STOPS = 1 << 1,
 	/* It can close a descriptor, which the ptrace platform must see: see platform/channel.h. */
 	CLOSES = 1 << 2,
+	/* As STOPS, but only where ids are translated. */
+	NAMES_ID = 1 << 3,
+};
+
+/* Each has the rows of the one before it, but for those that it replaces. */
+enum table_variant {
+	TABLE_FRESH,
+	TABLE_TRANSLATING, /* see sentry/pids.h */
+	TABLE_SHIFTING,    /* see sentry/clocks.h */
+	TABLE_VARIANTS,
 };
 
 struct syscall_row {
@@ -58,6 +68,10 @@ struct syscall_row {
 	int error;
 	const char *note;
 };
+
+/* Chooses the rows, and so the filter, for the whole sandbox. It starts as TABLE_FRESH. */
+void table_select(enum table_variant variant);
+enum table_variant table_selected(void);
 
 /* Never NULL: a number outside the table has a ROW_ABSENT row. */
 const struct syscall_row *syscall_row(int nr);

@@ -9,12 +9,14 @@
 #include <asm/prctl.h>
 #include <asm/termbits.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <linux/ioprio.h>
 #include <sys/mman.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <time.h>
 
 #ifndef F_DUPFD_QUERY
 #define F_DUPFD_QUERY 1027
@@ -78,10 +80,12 @@ static const struct pass_rule harmless_fcntls[] = {
 	     INT_IS(1, F_GETFL), BITS(2, UINT64_MAX, VIEW_IDENTIFY)),
 };
 
-static const struct pass_rule harmless_ioctls[] = {
-	WITH(1, TCGETS), WITH(1, TCGETS2), WITH(1, TIOCGWINSZ), WITH(1, TIOCGPGRP),
-	WITH(1, FIONREAD), WITH(1, FIONBIO), WITH(1, FIOCLEX), WITH(1, FIONCLEX),
-};
+#define IOCTLS_WITHOUT_IDS \
+	WITH(1, TCGETS), WITH(1, TCGETS2), WITH(1, TIOCGWINSZ), WITH(1, FIONREAD), \
+	WITH(1, FIONBIO), WITH(1, FIOCLEX), WITH(1, FIONCLEX)
+
+static const struct pass_rule harmless_ioctls[] = { IOCTLS_WITHOUT_IDS, WITH(1, TIOCGPGRP) };
+static const struct pass_rule ioctls_without_ids[] = { IOCTLS_WITHOUT_IDS };
 
 static const struct pass_rule harmless_prctls[] = {
 	WITH(0, PR_SET_NAME), WITH(0, PR_GET_NAME), WITH(0, PR_SET_VMA),
@@ -150,5 +154,46 @@ static const struct pass_rule no_address[] = {
 static const struct pass_rule plain_receive[] = {
 	RULE("no address, no `MSG_ERRQUEUE` and two bytes or more",
 	     IS_NULL(4), BITS(3, MSG_ERRQUEUE, 0), { TEST_AT_LEAST, 2, 0, 2 }),
+};
+
+static const struct pass_rule system_clock_and_no_event[] = {
+	RULE("a clock that names no process and no `sigevent`", BITS(0, SIGN_BIT, 0), IS_NULL(1)),
+};
+
+#define IS_FUTEX(command) BITS(1, (uint32_t)FUTEX_CMD_MASK, command)
+#define WITH_FUTEX(command) { { IS_FUTEX(command) }, "`" #command "`" }
+#define FUTEXES_WITHOUT_DEADLINE \
+	WITH_FUTEX(FUTEX_WAIT), WITH_FUTEX(FUTEX_WAKE), WITH_FUTEX(FUTEX_REQUEUE), \
+	WITH_FUTEX(FUTEX_CMP_REQUEUE), WITH_FUTEX(FUTEX_WAKE_OP), WITH_FUTEX(FUTEX_WAKE_BITSET)
+
+static const struct pass_rule futexes_without_owner[] = {
+	FUTEXES_WITHOUT_DEADLINE, WITH_FUTEX(FUTEX_WAIT_BITSET),
+};
+
+static const struct pass_rule unshifted_futexes[] = {
+	FUTEXES_WITHOUT_DEADLINE,
+	RULE("`FUTEX_WAIT_BITSET` and no timeout", IS_FUTEX(FUTEX_WAIT_BITSET), IS_NULL(3)),
+	RULE("`FUTEX_WAIT_BITSET` and `FUTEX_CLOCK_REALTIME`",
+	     BITS(1, ~(uint32_t)FUTEX_PRIVATE_FLAG, FUTEX_WAIT_BITSET | FUTEX_CLOCK_REALTIME)),
+};
+
+static const struct pass_rule unshifted_clock[] = {
+	WITH(0, CLOCK_REALTIME), WITH(0, CLOCK_REALTIME_COARSE), WITH(0, CLOCK_TAI),
+	WITH(0, CLOCK_PROCESS_CPUTIME_ID), WITH(0, CLOCK_THREAD_CPUTIME_ID),
+};
+
+static const struct pass_rule unshifted_sleep[] = {
+	WITH(0, CLOCK_REALTIME),
+	RULE("a clock that names no process and no `TIMER_ABSTIME`",
+	     BITS(0, SIGN_BIT, 0), BITS(1, TIMER_ABSTIME, 0)),
+};
+
+/* TFD_TIMER_ABSTIME is the same bit. */
+static const struct pass_rule relative_timer[] = {
+	RULE("a relative time", BITS(1, TIMER_ABSTIME, 0)),
+};
+
+static const struct pass_rule no_fifth_argument[] = {
+	RULE("no timeout", IS_NULL(4)),
 };
 /* clang-format on */

@@ -3,8 +3,10 @@
 #include "fs/handle.h"
 #include "platform/procfs.h"
 #include "sentry/exec.h"
+#include "sentry/futex.h"
 #include "sentry/lock.h"
 #include "sentry/ptrace/trace.h"
+#include "sentry/translate.h"
 
 #include <sched.h>
 #include <signal.h>
@@ -140,6 +142,8 @@ static struct task *task_new(pid_t tid, struct process *process, struct cred *cr
 	tracee_attach(&task->tracee, tid);
 	task->actor = (struct actor){ process->pid, tid, cred, fs, &task->tracee.waiter };
 	task->process = process;
+	if (pids_are_translated())
+		task->tracee.follow.before_exit = futex_leave;
 	list_append(&process->tasks, &task->sibling);
 	task_count++;
 	return task;
@@ -220,6 +224,7 @@ void task_cloned(struct tracee *tracee, pid_t child)
 	struct task *task = task_new(child, process, cred_get(parent->actor.cred), fs);
 	task->parent_tid = process == parent->process ? parent->parent_tid : tracee->tid;
 	fast_path_enter(task, parent, parent->clone_flags);
+	translate_clone(task, parent);
 	huddle_note_child(task, parent);
 	shm_inherit(task, parent, parent->clone_flags);
 	sem_inherit(task, parent, parent->clone_flags);

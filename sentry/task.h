@@ -59,6 +59,8 @@ struct task {
 	struct folder_reads folder_reads;
 	/* The thread that made its process, which may be long gone. */
 	pid_t parent_tid;
+	/* Where CLONE_CHILD_SETTID has the host write an id that needs translating. */
+	guest_addr tid_word;
 	/* Its tie to the guest that traces it, if one does. */
 	struct trace *trace;
 	struct task_ipc ipc;

@@ -89,6 +89,17 @@ static void refresh_link(const struct pseudo_request *request, struct attr *attr
 		attr->mode |= S_IWUSR | S_IXUSR;
 }
 
+static void append_detail(struct buf *out, const char *line)
+{
+	const char *id = skip_prefix(line, "Pid:\t") ?: skip_prefix(line, "NSpid:\t");
+
+	if (id)
+		buf_printf(out, "%.*s%d\n", (int)(id - line), line,
+			   proc_source->to_guest((pid_t)strtol(id, NULL, 10)));
+	else
+		buf_printf(out, "%s\n", line);
+}
+
 /* The lines that are particular to an eventfd, epoll, pidfd and the like. */
 static int append_details(const struct pseudo_request *request, struct buf *out)
 {
@@ -102,7 +113,7 @@ static int append_details(const struct pseudo_request *request, struct buf *out)
 		for (size_t i = 0; i < ARRAY_SIZE(common); i++)
 			particular = particular && !skip_prefix(line, common[i]);
 		if (particular)
-			buf_printf(out, "%s\n", line);
+			append_detail(out, line);
 	}
 	return err;
 }

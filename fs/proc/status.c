@@ -1,5 +1,7 @@
 /* stat, status, limits and children: the host's text, with what is virtual put in its place. */
 #include "fs/proc/task.h"
+#include "platform/alias.h"
+#include "platform/procfs.h"
 
 #include <inttypes.h>
 
@@ -77,13 +79,27 @@ int proc_show_stat(const struct pseudo_request *request, struct buf *out)
 	return 0;
 }
 
+static bool is_aliased(pid_t host)
+{
+	return proc_source->to_guest(host) != host;
+}
+
+/* Whether the host's stat has an id that the guest knows otherwise. */
+static bool shows_alias(pid_t tid)
+{
+	struct process_stat stat;
+
+	return alias_count() > 0 &&
+	       (is_aliased(tid) || procfs_process_stat(tid, &stat) < 0 || is_aliased(stat.parent) ||
+		is_aliased(stat.group) || is_aliased(stat.session));
+}
+
 /* Programs sample their own CPU time by rewinding this file, which only the host's allows. */
 int proc_open_stat(const struct pseudo_request *request, int flags)
 {
 	const struct proc_task *task = &request->task;
 
-	if (task->pid == request->actor->pid && proc_source->to_guest(task->tid) == task->tid &&
-	    !proc_written_name(task))
+	if (task->pid == request->actor->pid && !shows_alias(task->tid) && !proc_written_name(task))
 		return pseudo_open_host(request, flags);
 	return pseudo_open_snapshot(request, flags);
 }

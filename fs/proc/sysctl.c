@@ -5,6 +5,7 @@
 #include "fs/inotify.h"
 #include "fs/proc/task.h"
 #include "fs/pty.h"
+#include "platform/alias.h"
 
 #include <sys/random.h>
 
@@ -37,6 +38,14 @@ static int show_uuid(const struct pseudo_request *request, struct buf *out)
 	int err = new_uuid(uuid);
 
 	return err < 0 ? err : append_uuid(uuid, out);
+}
+
+static int show_pid_max(const struct pseudo_request *request, struct buf *out)
+{
+	if (alias_count() == 0)
+		return pseudo_read_host(request, out);
+	buf_printf(out, "%d\n", GUEST_PID_LIMIT);
+	return 0;
 }
 
 /* Each sandbox is a boot of its own. */
@@ -85,7 +94,7 @@ static const struct pseudo_entry kernel_entries[] = {
 	{ PSEUDO_COPY("ostype") },
 	{ PSEUDO_TEXT("overflowgid", "65534\n") },
 	{ PSEUDO_TEXT("overflowuid", "65534\n") },
-	{ PSEUDO_COPY("pid_max") },
+	{ PSEUDO_SHOW("pid_max", show_pid_max), .flags = PSEUDO_IF_HOST },
 	{ PSEUDO_DIR("pty", pty_entries) },
 	{ PSEUDO_DIR("random", random_entries) },
 	{ PSEUDO_COPY("randomize_va_space") },

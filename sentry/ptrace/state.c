@@ -55,7 +55,7 @@ static int move_regset_by_iovec(const struct trace *trace, uint64_t type, guest_
 /* The SIGSTOP of an attach and the SIGTRAP of an exec are the sentry's to send. */
 static void hide_sentry(const struct trace *trace, siginfo_t *info)
 {
-	if (info->si_code != SI_TKILL || info->si_pid != getpid())
+	if (info->si_code != SI_TKILL || info->si_pid != pid_to_guest(getpid()))
 		return;
 	bool execed = info->si_signo == SIGTRAP;
 

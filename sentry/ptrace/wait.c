@@ -7,6 +7,7 @@
 #include "sentry/handlers.h"
 #include "sentry/ptrace/trace.h"
 #include "sentry/sys/args.h"
+#include "sentry/translate.h"
 
 #include <sys/wait.h>
 
@@ -148,13 +149,39 @@ static long report(struct task *task, const struct wait *wait, struct trace *tra
 	return task->tracee.call.nr == __NR_wait4 ? info.si_pid : 0;
 }
 
+/* The guest's call, as the host is to run it. */
+static struct syscall host_wait(const struct syscall *call)
+{
+	const int first = int_arg(call, 0);
+
+	if (call->nr == __NR_wait4)
+		return first == -1 ? *call : translate_argument(*call, 0);
+	return first == P_PID || first == P_PGID ? translate_argument(*call, 1) : *call;
+}
+
+static long show_child(struct tracee *tracee, long result)
+{
+	const struct syscall *call = &tracee->call;
+
+	if (call->nr == __NR_waitid && result == 0 && call->arg[2] && pids_are_translated())
+		translate_word(task_of(tracee), call->arg[2] + offsetof(siginfo_t, si_pid));
+	return result > 0 ? pid_to_guest((pid_t)result) : result;
+}
+
+static long leave_to_host(struct tracee *tracee, enum trap_blocking blocking)
+{
+	if (!pids_are_translated())
+		return trap_continue(tracee, blocking);
+	return trap_substitute(tracee, host_wait(&tracee->call), blocking, show_child);
+}
+
 static long host_waited(struct tracee *tracee, long result)
 {
 	struct task *task = task_of(tracee);
 	struct wait wait;
 
 	if ((result != -ECHILD && result != -ERESTARTSYS) || !parse_wait(task, &wait))
-		return result;
+		return show_child(tracee, result);
 
 	struct prospects found = survey(task, &wait);
 	if (found.ready)
@@ -175,17 +202,17 @@ static long serve_wait(struct task *task, uint64_t options)
 	struct wait wait;
 
 	if (list_empty(&task->process->traces) || !parse_wait(task, &wait))
-		return trap_continue(tracee, blocking);
+		return leave_to_host(tracee, blocking);
 
 	struct prospects found = survey(task, &wait);
 	if (found.ready)
 		return report(task, &wait, found.ready);
 	if (!found.any || (found.any_child && options & WNOHANG))
-		return trap_continue(tracee, blocking);
+		return leave_to_host(tracee, blocking);
 	if (options & WNOHANG)
-		return trap_substitute(tracee, tracee->call, TRAP_PROMPT, host_waited);
-	return trap_substitute_until(tracee, tracee->call, &task->process->trace_waiters,
-				     host_waited);
+		return trap_substitute(tracee, host_wait(&tracee->call), TRAP_PROMPT, host_waited);
+	return trap_substitute_until(tracee, host_wait(&tracee->call),
+				     &task->process->trace_waiters, host_waited);
 }
 
 long sys_wait4(struct task *task, const struct syscall *call)

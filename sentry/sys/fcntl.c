@@ -5,6 +5,7 @@
 #include "sentry/handlers.h"
 #include "sentry/lock.h"
 #include "sentry/sys/args.h"
+#include "sentry/translate.h"
 
 #include <sys/file.h>
 
@@ -53,8 +54,39 @@ static long set_owner_ex(struct task *task, const struct syscall *call)
 	int id = owner.type == F_OWNER_PGRP ? -owner.pid : owner.pid;
 	if (!owner_exists(id))
 		return -ESRCH;
-	return trap_substitute(&task->tracee, SYSCALL(fcntl, call->arg[0], F_SETOWN, (uint64_t)id),
-			       TRAP_PROMPT, NULL);
+
+	const struct syscall set = SYSCALL(fcntl, call->arg[0], F_SETOWN, (uint64_t)id);
+	return trap_substitute(&task->tracee, translate_argument(set, 2), TRAP_PROMPT, NULL);
+}
+
+static long show_owner(struct tracee *tracee, long result)
+{
+	const struct task *task = task_of(tracee);
+	struct f_owner_ex owner;
+
+	if (result == 0)
+		result = task_read(task, trap_scratch(tracee), &owner, sizeof(owner));
+	if (result != 0)
+		return result;
+	owner.pid = pid_to_guest(MAX(owner.pid, 0));
+	if (int_arg(&tracee->call, 1) == F_GETOWN_EX)
+		return task_write(task, tracee->call.arg[2], &owner, sizeof(owner));
+	result = owner.type == F_OWNER_PGRP ? -owner.pid : owner.pid;
+	/* On Linux too, a low group looks like an error. These two would be taken for orders. */
+	return result == -ESLEEP || result == -EDEFERRED ? -EIO : result;
+}
+
+static long get_owner(struct task *task, const struct syscall *call)
+{
+	struct tracee *tracee = &task->tracee;
+
+	if (!pids_are_translated())
+		return trap_continue(tracee, TRAP_PROMPT);
+	if (!trap_scratch(tracee))
+		return -ENOMEM;
+	return trap_substitute(tracee,
+			       SYSCALL(fcntl, call->arg[0], F_GETOWN_EX, trap_scratch(tracee)),
+			       TRAP_PROMPT, show_owner);
 }
 
 long sys_fcntl(struct task *task, const struct syscall *call)
@@ -74,11 +106,12 @@ long sys_fcntl(struct task *task, const struct syscall *call)
 	case F_SETOWN:
 		if (!owner_exists(int_arg(call, 2)))
 			return -ESRCH;
-		return trap_continue(&task->tracee, TRAP_PROMPT);
+		return translate_continue(task, 2);
 	case F_SETOWN_EX:
 		return set_owner_ex(task, call);
 	case F_GETOWN:
 	case F_GETOWN_EX:
+		return get_owner(task, call);
 	case F_GETSIG:
 	case F_SETSIG:
 	case F_GETPIPE_SZ:

@@ -2,6 +2,7 @@
 #include "sentry/handlers.h"
 #include "sentry/limits.h"
 #include "sentry/sys/args.h"
+#include "sentry/translate.h"
 
 #include <sys/sysinfo.h>
 
@@ -30,7 +31,7 @@ long sys_sched_setaffinity(struct task *task, const struct syscall *call)
 	if (!target)
 		return -ESRCH;
 	if (!allowed)
-		return trap_continue(&task->tracee, TRAP_PROMPT);
+		return translate_continue(task, 0);
 	if (task_read(task, call->arg[2], &wanted, MIN((uint32_t)call->arg[1], sizeof(wanted))) < 0)
 		return -EFAULT;
 	CPU_AND(&wanted, &wanted, allowed);

@@ -4,24 +4,23 @@
  */
 #include "sentry/handlers.h"
 #include "sentry/sys/args.h"
+#include "sentry/translate.h"
 
 #include <linux/ioprio.h>
 
-/* A CPU clock's id holds a process's, complemented, above three bits of type. */
-#define CLOCK_TYPE_BITS 3
-#define CLOCK_TYPE_FD 3
-
-static long continue_if_known(struct task *task, pid_t pid)
+static long continue_if_known(struct task *task, int index)
 {
+	const pid_t pid = int_arg(&task->tracee.call, index);
+
 	if (pid < 0)
 		return -EINVAL;
-	return guest_id_exists(pid) ? trap_continue(&task->tracee, TRAP_PROMPT) : -ESRCH;
+	return guest_id_exists(pid) ? translate_continue(task, index) : -ESRCH;
 }
 
 #define NAMES_PROCESS(name)                                            \
 	long sys_##name(struct task *task, const struct syscall *call) \
 	{                                                              \
-		return continue_if_known(task, int_arg(call, 0));      \
+		return continue_if_known(task, 0);                     \
 	}
 
 NAMES_PROCESS(sched_getparam)
@@ -52,14 +51,19 @@ long sys_pidfd_open(struct task *task, const struct syscall *call)
 /* The host lets a process join only a group of its own session, which holds only guests. */
 long sys_setpgid(struct task *task, const struct syscall *call)
 {
-	return continue_if_known(task, int_arg(call, 0));
+	if (int_arg(call, 0) < 0)
+		return -EINVAL;
+	if (!guest_id_exists(int_arg(call, 0)))
+		return -ESRCH;
+	return trap_continue_as(&task->tracee, translate_argument(translate_argument(*call, 0), 1),
+				TRAP_PROMPT);
 }
 
 /* These take a negative id for one that does not exist. */
-#define ASKS_ABOUT_PROCESS(name)                                                                  \
-	long sys_##name(struct task *task, const struct syscall *call)                            \
-	{                                                                                         \
-		return int_arg(call, 0) < 0 ? -ESRCH : continue_if_known(task, int_arg(call, 0)); \
+#define ASKS_ABOUT_PROCESS(name)                                                   \
+	long sys_##name(struct task *task, const struct syscall *call)             \
+	{                                                                          \
+		return int_arg(call, 0) < 0 ? -ESRCH : continue_if_known(task, 0); \
 	}
 
 ASKS_ABOUT_PROCESS(getpgid)
@@ -74,11 +78,11 @@ static long priority_call(struct task *task, const struct syscall *call, int fir
 
 	switch ((unsigned int)call->arg[0] - (unsigned int)first_kind) {
 	case PRIO_PROCESS:
-		return who < 0 ? -ESRCH : continue_if_known(task, who);
+		return who < 0 ? -ESRCH : continue_if_known(task, 1);
 	case PRIO_PGRP:
 		if (who && !process_group_exists(pid_to_host(who)))
 			return -ESRCH;
-		return trap_continue(&task->tracee, TRAP_PROMPT);
+		return translate_continue(task, 1);
 	case PRIO_USER:
 		/* On the host that would be all of the caller's processes. */
 		if (sets)
@@ -110,24 +114,3 @@ long sys_ioprio_set(struct task *task, const struct syscall *call)
 {
 	return priority_call(task, call, IOPRIO_WHO_PROCESS, true);
 }
-
-static long cpu_clock_call(struct task *task, const struct syscall *call)
-{
-	unsigned int clock = (unsigned int)call->arg[0];
-
-	if (clock % (1U << CLOCK_TYPE_BITS) == CLOCK_TYPE_FD ||
-	    !guest_id_exists((pid_t)(~clock >> CLOCK_TYPE_BITS)))
-		return -EINVAL;
-	return trap_continue(&task->tracee, TRAP_PROMPT);
-}
-
-#define NAMES_CLOCK(name)                                              \
-	long sys_##name(struct task *task, const struct syscall *call) \
-	{                                                              \
-		return cpu_clock_call(task, call);                     \
-	}
-
-NAMES_CLOCK(clock_gettime)
-NAMES_CLOCK(clock_getres)
-NAMES_CLOCK(clock_nanosleep)
-NAMES_CLOCK(timer_create)

@@ -1,6 +1,7 @@
 /* Resource limits. All are the host's but RLIMIT_CORE, which must stay as it is there. */
 #include "sentry/handlers.h"
 #include "sentry/sys/args.h"
+#include "sentry/translate.h"
 
 static long core_limit(struct task *task, struct process *process, guest_addr from, guest_addr to)
 {
@@ -43,6 +44,6 @@ long sys_prlimit64(struct task *task, const struct syscall *call)
 	    !cred_capable(task->actor.cred, CAP_SYS_RESOURCE))
 		return -EPERM;
 	if (int_arg(call, 1) != RLIMIT_CORE)
-		return trap_continue(&task->tracee, TRAP_PROMPT);
+		return translate_continue(task, 0);
 	return core_limit(task, target->process, call->arg[2], call->arg[3]);
 }

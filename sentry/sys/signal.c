@@ -6,6 +6,7 @@
 #include "platform/procfs.h"
 #include "sentry/handlers.h"
 #include "sentry/sys/args.h"
+#include "sentry/translate.h"
 
 #include <signal.h>
 
@@ -28,15 +29,18 @@ static long refuse_stranger(pid_t guest_tid, int signal)
 	char id[16];
 	struct stat st;
 
-	format_into(id, sizeof(id), "%d", pid_to_host(guest_tid));
-	if (fstatat(procfs_fd(), id, &st, 0) == 0)
+	format_into(id, sizeof(id), "%d", guest_tid);
+	if (pid_to_host(guest_tid) == guest_tid && fstatat(procfs_fd(), id, &st, 0) == 0)
 		deny((struct denial){ DENIAL_SIGNAL, id, "it is outside the sandbox",
 				      .harmless = signal == 0 });
 	return -ESRCH;
 }
 
-static long signal_one(struct task *task, pid_t guest_tid, int signal)
+/* Its target is the argument at `index`, and the signal follows. Any before it is a process. */
+static long signal_one(struct task *task, struct syscall call, int index)
 {
+	const pid_t guest_tid = int_arg(&call, index);
+	const int signal = int_arg(&call, index + 1);
 	const struct task *target = task_find(pid_to_host(guest_tid));
 
 	if (guest_tid <= 0)
@@ -48,7 +52,9 @@ static long signal_one(struct task *task, pid_t guest_tid, int signal)
 		return signal < 0 || signal >= NSIG ? -EINVAL : 0;
 	if (!may_signal(task, target, signal))
 		return -EPERM;
-	return trap_continue(&task->tracee, TRAP_PROMPT);
+	for (int i = 0; i <= index; i++)
+		call = translate_argument(call, i);
+	return trap_continue_as(&task->tracee, call, TRAP_PROMPT);
 }
 
 /* With a `group` of 0, every process but the caller's. */
@@ -73,7 +79,7 @@ static long signal_many(struct task *task, pid_t group, int signal)
 		return refused ? -EPERM : -ESRCH;
 	/* A group lies within one session, and guests share theirs with nobody. */
 	if (group && !refused)
-		return trap_continue(&task->tracee, TRAP_PROMPT);
+		return translate_continue(task, 0);
 
 	list_for_each(process, process_list(), struct process, sibling) {
 		const struct task *target = process_any_task(process);
@@ -91,7 +97,7 @@ long sys_kill(struct task *task, const struct syscall *call)
 	int signal = int_arg(call, 1);
 
 	if (pid > 0 || pid == INT_MIN)
-		return signal_one(task, pid, signal);
+		return signal_one(task, *call, 0);
 	if (pid == -1)
 		return signal_many(task, 0, signal);
 
@@ -101,8 +107,7 @@ long sys_kill(struct task *task, const struct syscall *call)
 
 long sys_tkill(struct task *task, const struct syscall *call)
 {
-	return int_arg(call, 0) <= 0 ? -EINVAL
-				     : signal_one(task, int_arg(call, 0), int_arg(call, 1));
+	return int_arg(call, 0) <= 0 ? -EINVAL : signal_one(task, *call, 0);
 }
 
 /* The host checks that the thread is in the named process. */
@@ -110,25 +115,34 @@ long sys_tgkill(struct task *task, const struct syscall *call)
 {
 	if (int_arg(call, 0) <= 0 || int_arg(call, 1) <= 0)
 		return -EINVAL;
-	return signal_one(task, int_arg(call, 1), int_arg(call, 2));
+	return signal_one(task, *call, 1);
 }
 
 long sys_rt_sigqueueinfo(struct task *task, const struct syscall *call)
 {
-	return signal_one(task, int_arg(call, 0), int_arg(call, 1));
+	struct syscall queued = *call;
+	const int err = translate_siginfo(task, &queued, 2);
+
+	return err < 0 ? err : signal_one(task, queued, 0);
 }
 
 long sys_rt_tgsigqueueinfo(struct task *task, const struct syscall *call)
 {
-	return sys_tgkill(task, call);
+	struct syscall queued = *call;
+	const int err = translate_siginfo(task, &queued, 3);
+
+	return err < 0 ? err : sys_tgkill(task, &queued);
 }
 
 /* Every pidfd that a guest can get is a guest's, so only the virtual permission is checked. */
 long sys_pidfd_send_signal(struct task *task, const struct syscall *call)
 {
 	pid_t pid = procfs_pid_of_fd(task->tracee.tid, int_arg(call, 0));
+	struct syscall queued = *call;
 
 	if (!may_signal(task, task_find(pid), int_arg(call, 1)))
 		return -EPERM;
-	return trap_continue(&task->tracee, TRAP_PROMPT);
+
+	const int err = translate_siginfo(task, &queued, 2);
+	return err < 0 ? err : trap_continue_as(&task->tracee, queued, TRAP_PROMPT);
 }

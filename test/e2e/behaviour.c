@@ -35,7 +35,8 @@ TEST_BODY(run_case)
 	const char *images[] = { [USER_CALLER] = NULL, [USER_NOBODY] = NULL };
 	bool ran = false;
 
-	for (const struct mode *mode = modes(); mode->name; mode++) {
+	for (const struct mode *mode = modes_for(criterion_current_test->category); mode->name;
+	     mode++) {
 		if (!suits(mode, marks))
 			continue;
 		if (mode->sandboxed && !images[mode->user])

@@ -102,10 +102,19 @@ struct mode {
 	bool sandboxed;
 	const char *const *flags;
 	enum user user;
+	/* If set: another runsbx, for guest_program(). */
+	const char *runsbx;
+	/* If set: unless $MODES names it, it runs only these areas of behaviour cases. */
+	const char *areas;
 };
+
+/* The builds of test/aliased. */
+#define ALIASED_RUNSBX "aliased/bin/runsbx"
+#define SHIFTED_RUNSBX "shifted/bin/runsbx"
 
 /* The modes open to the caller, or those in $MODES, plain Linux first. A NULL name ends them. */
 const struct mode *modes(void);
+const struct mode *modes_for(const char *area);
 bool mode_is_root(const struct mode *mode);
 /* Runs `command` in its folder, which a sandboxed mode must leave unchanged. */
 struct process *run_in_mode(const struct mode *mode, struct command command);

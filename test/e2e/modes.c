@@ -10,32 +10,51 @@ static const struct mode platforms[] = {
 	{ .name = "sandbox", .sandboxed = true },
 	{ .name = "unpatched", .sandboxed = true, .flags = unpatched_flags },
 	{ .name = "ptrace", .sandboxed = true, .flags = ptrace_flags },
+	{ .name = "aliased",
+	  .sandboxed = true,
+	  .runsbx = ALIASED_RUNSBX,
+	  .areas = "affinity,boundary,ipc,lock,msg,netlink,other_process,owner,pid,proc,proc_fd,"
+		   "proc_system,process,ptrace,pty,repeat,sem,shm,signal,unix" },
+	{ .name = "aliased-ptrace",
+	  .sandboxed = true,
+	  .runsbx = ALIASED_RUNSBX,
+	  .flags = ptrace_flags,
+	  .areas = "owner,pid" },
 };
 
-static bool is_wanted(const struct mode *mode)
+static bool is_listed(const char *list, const char *name)
+{
+	return strstr(xasprintf(",%s,", list), xasprintf(",%s,", name));
+}
+
+static bool is_wanted(const struct mode *mode, const char *area)
 {
 	const char *names = getenv("MODES");
 
-	return !names || strstr(xasprintf(",%s,", names), xasprintf(",%s,", mode->name));
+	if (names)
+		return is_listed(names, mode->name);
+	return !mode->areas || (area && mode->user == USER_CALLER && is_listed(mode->areas, area));
+}
+
+const struct mode *modes_for(const char *area)
+{
+	struct mode *all = xcalloc(2 * ARRAY_SIZE(platforms) + 1, sizeof(*all)), *next = all;
+
+	for (size_t i = 0; i < ARRAY_SIZE(platforms); i++) {
+		*next = platforms[i];
+		next += is_wanted(next, area);
+		*next = platforms[i];
+		next->name = xasprintf("%s-nobody", platforms[i].name);
+		next->user = USER_NOBODY;
+		next += geteuid() == 0 && is_wanted(next, area);
+	}
+	next->name = NULL;
+	return all;
 }
 
 const struct mode *modes(void)
 {
-	static struct mode all[2 * ARRAY_SIZE(platforms) + 1];
-	struct mode *next = all;
-
-	if (all[0].name)
-		return all;
-	for (size_t i = 0; i < ARRAY_SIZE(platforms); i++) {
-		*next = platforms[i];
-		next += is_wanted(next);
-		*next = platforms[i];
-		next->name = xasprintf("%s-nobody", platforms[i].name);
-		next->user = USER_NOBODY;
-		next += geteuid() == 0 && is_wanted(next);
-	}
-	next->name = NULL;
-	return all;
+	return modes_for(NULL);
 }
 
 bool mode_is_root(const struct mode *mode)
@@ -52,7 +71,8 @@ struct process *run_in_mode(const struct mode *mode, struct command command)
 		return process_finish(process_start(command));
 
 	const char *before = snapshot(command.folder);
-	command.argv = join_words(join_words(WORDS(RUNSBX), mode->flags),
+	const char *runsbx = mode->runsbx ? guest_program(mode->runsbx) : RUNSBX;
+	command.argv = join_words(join_words(WORDS(runsbx), mode->flags),
 				  join_words(WORDS("--"), command.argv));
 	struct process *process = process_finish(process_start(command));
 	assert_unchanged(command.folder, before);

@@ -36,8 +36,8 @@ GUEST_TEST(boundary, own_filter_cannot_skip_the_sentry, .sandbox_only = true)
 /* On Linux too: with no tracer or listener of its own to ask, the call fails. */
 GUEST_TEST(boundary, own_filter_has_nobody_to_ask, .sandbox_only = true)
 {
-	add_filter(SYS_getppid, SECCOMP_RET_TRACE);
-	EXPECT_ERRNO(SYS(getppid), ENOSYS);
+	add_filter(SYS_sched_yield, SECCOMP_RET_TRACE);
+	EXPECT_ERRNO(SYS(sched_yield), ENOSYS);
 	add_filter(SYS_access, SECCOMP_RET_USER_NOTIF);
 	EXPECT_ERRNO(SYS(access, "file", F_OK), ENOSYS);
 }

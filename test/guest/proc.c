@@ -1,6 +1,8 @@
 /* The folders of processes and threads in /proc. */
 #include "test/guest/proc.h"
 
+#include "platform/alias.h"
+
 #include <elf.h>
 #include <grp.h>
 #include <pthread.h>
@@ -168,6 +170,8 @@ GUEST_TEST(proc, own_stat_is_fresh_after_a_rewind)
 {
 	int fd = OPEN("/proc/self/stat", O_RDONLY);
 
+	if (getpid() >= HOST_PID_LIMIT)
+		SKIP("a process whose id is translated gets a snapshot");
 	EXPECT(!strstr(fd_contents(fd), "(renamed)"));
 	EXPECT_OK(prctl(PR_SET_NAME, "renamed"));
 	EXPECT(strstr(fd_contents(fd), "(renamed) R "));

@@ -151,10 +151,16 @@ static void compare_with_table(struct sock_fprog program, bool has_listener)
 
 Test(filter, for_notify_follows_the_table)
 {
-	compare_with_table(filter_for_notify(), true);
+	for (enum table_variant variant = 0; variant < TABLE_VARIANTS; variant++) {
+		table_select(variant);
+		compare_with_table(filter_for_notify(), true);
+	}
 }
 
 Test(filter, for_ptrace_follows_the_table)
 {
-	compare_with_table(filter_for_ptrace(CHANNEL_FD), false);
+	for (enum table_variant variant = 0; variant < TABLE_VARIANTS; variant++) {
+		table_select(variant);
+		compare_with_table(filter_for_ptrace(CHANNEL_FD), false);
+	}
 }

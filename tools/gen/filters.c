@@ -48,6 +48,7 @@ static void add_row(scmp_filter_ctx filter, int nr, bool has_listener)
 {
 	const struct syscall_row *row = syscall_row(nr);
 	const struct pass_rule always = { 0 };
+	const unsigned int stops = table_selected() == TABLE_FRESH ? STOPS : STOPS | NAMES_ID;
 
 	/* No comparison tells whether a range holds the channel. */
 	if (!has_listener && nr == __NR_close_range)
@@ -56,7 +57,7 @@ static void add_row(scmp_filter_ctx filter, int nr, bool has_listener)
 		allow(filter, nr, &always);
 	for (size_t i = 0; i < row->rule_count; i++)
 		allow(filter, nr, &row->rules[i]);
-	if (has_listener && row->flags & STOPS && row->rule_count == 0)
+	if (has_listener && row->flags & stops && row->rule_count == 0)
 		must(seccomp_rule_add(filter, SCMP_ACT_TRACE(0), nr, 0), row->name);
 }
 
@@ -170,6 +171,22 @@ static void print_own_filter(const char *name, const struct own_call *calls, siz
 	printf("#endif\n");
 }
 
+/* Prints an array of programs, one for each variant of the table. */
+static void print_guest_filters(const char *platform, bool has_listener)
+{
+	char name[32];
+
+	for (enum table_variant variant = 0; variant < TABLE_VARIANTS; variant++) {
+		table_select(variant);
+		(void)snprintf(name, sizeof(name), "%s_%u", platform, variant);
+		print_filter(name, guest_filter(has_listener), !has_listener);
+	}
+	printf("static const struct sock_fprog %s_filters[] = {\n", platform);
+	for (enum table_variant variant = 0; variant < TABLE_VARIANTS; variant++)
+		printf("\t{ ARRAY_SIZE(%s_%u), %s_%u },\n", platform, variant, platform, variant);
+	printf("};\n");
+}
+
 int main(int argc, char **argv)
 {
 	must(seccomp_api_set(API_LEVEL), "libseccomp is too old");
@@ -177,8 +194,8 @@ int main(int argc, char **argv)
 	if (argc > 1 && streq(argv[1], "relay")) {
 		print_own_filter("relay_filter", relay_calls, ARRAY_SIZE(relay_calls));
 	} else {
-		print_filter("notify_filter", guest_filter(true), false);
-		print_filter("ptrace_filter", guest_filter(false), true);
+		print_guest_filters("notify", true);
+		print_guest_filters("ptrace", false);
 		print_own_filter("sentry_filter", sentry_calls, ARRAY_SIZE(sentry_calls));
 	}
 	return fflush(stdout) != 0;

@@ -21,6 +21,21 @@ static void print_row(const struct syscall_row *row)
 	printf(" | %s |\n", row->note ? row->note : "");
 }
 
+/* The rows in which `variant` differs from the one before it. */
+static void print_variant(enum table_variant variant, const char *title, const int *numbers,
+			  size_t count)
+{
+	printf("\n## %s\n\n| Call | Treatment | Passes with | Note |\n|---|---|---|---|\n", title);
+	for (size_t i = 0; i < count; i++) {
+		table_select(variant - 1);
+		const struct syscall_row *replaced = syscall_row(numbers[i]);
+
+		table_select(variant);
+		if (syscall_row(numbers[i]) != replaced)
+			print_row(syscall_row(numbers[i]));
+	}
+}
+
 int main(void)
 {
 	int numbers[SYSCALL_COUNT], by_kind[ROW_REFUSE + 1] = { 0 }, conditional = 0;
@@ -55,5 +70,7 @@ int main(void)
 	       count, by_kind[ROW_PASS], conditional, by_kind[ROW_SERVE], by_kind[ROW_REFUSE]);
 	for (size_t i = 0; i < count; i++)
 		print_row(syscall_row(numbers[i]));
+	print_variant(TABLE_TRANSLATING, "In a [restored](restored.md) sandbox", numbers, count);
+	print_variant(TABLE_SHIFTING, "If its clocks are shifted too", numbers, count);
 	return fflush(stdout) != 0;
 }
