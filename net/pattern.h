@@ -52,6 +52,11 @@ int port_parse(const char *text);
 /* HOST[:PORT], where HOST is as `enum pattern_kind` shows. */
 int pattern_parse(const char *text, struct pattern *pattern);
 
+static inline bool pattern_is_for_names(const struct pattern *pattern)
+{
+	return pattern->kind == PATTERN_NAME || pattern->kind == PATTERN_SUBDOMAINS;
+}
+
 /* Names match by the destination's name, and blocks by its address. */
 bool pattern_matches(const struct pattern *pattern, const struct destination *destination);
 

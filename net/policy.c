@@ -1,6 +1,7 @@
 #include "net/policy.h"
 
 #include "net/dns.h"
+#include "net/narrowing.h"
 #include "net/range.h"
 
 #define QUIC_PORT 443
@@ -54,6 +55,8 @@ int policy_set(struct policy *policy, enum setting kind, const char *text)
 		return add_rule(policy, NULL, false, "--allow-egress");
 	case SETTING_ADD_HOST:
 		return add_host(policy, text);
+	case SETTING_NARROW:
+		return narrowing_set(policy, text);
 	case SETTING_ASK:
 		policy->asks = true;
 		return 0;
@@ -75,6 +78,7 @@ void policy_free(struct policy *policy)
 		free(policy->rules[i].source);
 	free(policy->rules);
 	free(policy->hosts);
+	narrowing_free(policy);
 	*policy = (struct policy){ 0 };
 }
 
@@ -108,11 +112,6 @@ static bool is_pinned(const struct policy *policy, const struct destination *des
 	return false;
 }
 
-static bool is_for_names(const struct pattern *pattern)
-{
-	return pattern->kind == PATTERN_NAME || pattern->kind == PATTERN_SUBDOMAINS;
-}
-
 bool policy_names_loopback(const struct policy *policy)
 {
 	for (size_t i = 0; i < policy->rule_count; i++) {
@@ -131,7 +130,7 @@ bool policy_names_loopback(const struct policy *policy)
 bool policy_denies_names(const struct policy *policy)
 {
 	for (size_t i = 0; i < policy->rule_count; i++) {
-		if (policy->rules[i].denies && is_for_names(&policy->rules[i].pattern))
+		if (policy->rules[i].denies && pattern_is_for_names(&policy->rules[i].pattern))
 			return true;
 	}
 	return false;
@@ -152,21 +151,25 @@ static bool is_metadata_name(const char *name)
 	return false;
 }
 
-static const struct net_rule *find_denial(const struct policy *policy,
-					  const struct destination *destination)
+bool rule_denies(const struct net_rule *rule, const struct destination *destination)
 {
+	/* To deny one port is not to deny the name. */
+	if (!rule->denies || (rule->pattern.port && !destination->at.port))
+		return false;
+
 	struct destination unwrapped = *destination;
 
 	unwrapped.at.ip = ip_unwrap(&destination->at.ip);
-	for (size_t i = 0; i < policy->rule_count; i++) {
-		const struct net_rule *rule = &policy->rules[i];
+	return pattern_matches(&rule->pattern, destination) ||
+	       pattern_matches(&rule->pattern, &unwrapped);
+}
 
-		/* To deny one port is not to deny the name. */
-		if (!rule->denies || (rule->pattern.port && !destination->at.port))
-			continue;
-		if (pattern_matches(&rule->pattern, destination) ||
-		    pattern_matches(&rule->pattern, &unwrapped))
-			return rule;
+static const struct net_rule *find_denial(const struct policy *policy,
+					  const struct destination *destination)
+{
+	for (size_t i = 0; i < policy->rule_count; i++) {
+		if (rule_denies(&policy->rules[i], destination))
+			return &policy->rules[i];
 	}
 	return NULL;
 }
@@ -180,7 +183,7 @@ static enum ground ground_of(const struct pattern *pattern, const struct destina
 	/* A rule for a block that happens to hold the host's resolver must not open all of DNS. */
 	if (destination->udp && destination->at.port == DNS_PORT && !pattern->port)
 		return GROUND_NO_RULE;
-	if (is_for_names(pattern))
+	if (pattern_is_for_names(pattern))
 		return GROUND_NAME;
 	if (pattern->kind == PATTERN_ANY)
 		return destination->udp ? GROUND_NO_RULE : GROUND_PUBLIC;
@@ -210,6 +213,32 @@ static struct decision find_grant(const struct policy *policy,
 	return best;
 }
 
+/* Of two patterns that cover one name, whether the first covers nothing that the second does not.
+ */
+static bool lies_within(const struct pattern *inner, const struct pattern *outer)
+{
+	return inner->kind == PATTERN_NAME ||
+	       (outer->kind == PATTERN_SUBDOMAINS && strlen(inner->name) >= strlen(outer->name));
+}
+
+/* An exception for a name keeps the guest to that site, as a rule for one does. */
+static struct decision narrow(const struct policy *policy, const struct destination *destination,
+			      struct decision decision)
+{
+	const struct net_rule *item = narrowing_find(policy, destination);
+
+	if (!item || (!decision_allows(decision) && decision.ground != GROUND_ASK))
+		return decision;
+	if (item->denies)
+		return (struct decision){ GROUND_NARROWED, item, decision.range };
+	if (decision.ground == GROUND_ASK || !pattern_is_for_names(&item->pattern))
+		return decision;
+	if (decision.ground != GROUND_NAME ||
+	    (decision.rule && !lies_within(&decision.rule->pattern, &item->pattern)))
+		return (struct decision){ GROUND_NAME, item, decision.range };
+	return decision;
+}
+
 struct decision policy_decide(const struct policy *policy, const struct destination *destination,
 			      bool approved)
 {
@@ -236,13 +265,14 @@ struct decision policy_decide(const struct policy *policy, const struct destinat
 	if (decision_allows(decision) && decision.ground != GROUND_ADDRESS &&
 	    range.reach != REACH_PUBLIC && !is_pinned(policy, destination))
 		decision.ground = named ? GROUND_PRIVATE : GROUND_NO_RULE;
-	if (decision.ground == GROUND_NAME && destination->udp && destination->at.port == QUIC_PORT)
-		decision.ground = GROUND_QUIC;
 	/* A loopback address that nothing listens on is most often a guest's own, and a mere probe.
 	 */
 	if (decision.ground == GROUND_NO_RULE && policy->asks && !destination->udp &&
 	    (named || range.reach != REACH_LOOPBACK))
 		decision.ground = GROUND_ASK;
+	decision = narrow(policy, destination, decision);
+	if (decision.ground == GROUND_NAME && destination->udp && destination->at.port == QUIC_PORT)
+		decision.ground = GROUND_QUIC;
 	return decision;
 }
 
@@ -281,6 +311,7 @@ void decision_describe(struct decision decision, const struct destination *desti
 	case GROUND_PUBLIC:
 	case GROUND_NAME:
 	case GROUND_DENY_RULE:
+	case GROUND_NARROWED:
 		buf_printf(text, "%s", decision.rule ? decision.rule->source : "approved");
 		break;
 	case GROUND_NO_RULE:

@@ -14,6 +14,9 @@ struct net_rule {
 	char *source; /* the flag that made it */
 };
 
+/* Whether it is a deny rule that covers the destination, in any spelling of its address. */
+bool rule_denies(const struct net_rule *rule, const struct destination *destination);
+
 struct pinned_host {
 	char name[HOST_NAME_SIZE];
 	struct in6_addr ip;
@@ -23,7 +26,8 @@ struct pinned_host {
 struct policy {
 	struct net_rule *rules;
 	struct pinned_host *hosts;
-	size_t rule_count, host_count;
+	struct net_rule *narrowing; /* see narrowing.h */
+	size_t rule_count, host_count, narrowing_count;
 	bool asks;
 };
 
@@ -59,6 +63,7 @@ enum ground {
 	/* Denied. */
 	GROUND_NO_RULE,
 	GROUND_DENY_RULE,
+	GROUND_NARROWED,  /* by --narrow-net, though the rules allow it */
 	GROUND_FORBIDDEN, /* link-local, metadata and the like */
 	GROUND_PRIVATE,   /* the name is allowed, but no rule names its private address */
 	GROUND_QUIC,      /* under a name rule, whose check it would get round */

@@ -44,6 +44,8 @@ enum setting {
 	SETTING_IDENTITY,         /* as --identity has it */
 	SETTING_CA,               /* PEM: certificates that may vouch for a server */
 	SETTING_ROOTS,            /* the value of SSL_CERT_FILE */
+
+	SETTING_NARROW, /* as --narrow-net has it */
 };
 
 static inline void settings_add(struct buf *settings, enum setting kind, const char *text)

@@ -51,6 +51,8 @@ enum trunk_type {
 	/* See net/stand_ins.h. */
 	TRUNK_STAND_IN,  /* from the relay, before the answer that has it: struct stand_in */
 	TRUNK_STAND_INS, /* from the sentry: with a memfd of them, oldest first */
+
+	TRUNK_NARROW, /* from runsbx: a string, for narrowing_set(); answered by DONE */
 };
 
 struct trunk_message {

@@ -92,6 +92,14 @@ enum control_type {
 	 */
 	CONTROL_RESTORE,
 
+	/* A string that replaces --narrow-net. Answered by DONE once it is in force. */
+	CONTROL_NARROW,
+	/*
+	 * Answered by DONE with three u64: nanoseconds of processor time, of which only a
+	 * difference has a meaning; bytes as --memory counts them; and bytes as --disk does.
+	 */
+	CONTROL_USAGE,
+
 	CONTROL_TYPE_LIMIT,
 };
 

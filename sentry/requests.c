@@ -1,6 +1,7 @@
 #include "sentry/requests.h"
 
 #include "sentry/files.h"
+#include "sentry/gauge.h"
 #include "sentry/jobs.h"
 
 #include <fcntl.h>
@@ -20,6 +21,7 @@ static const struct {
 	{ CONTROL_EXEC, jobs_serve_exec },      { CONTROL_PAUSE, jobs_serve_pause },
 	{ CONTROL_RESUME, jobs_serve_pause },   { CONTROL_EXPORT, files_serve_export },
 	{ CONTROL_IMPORT, files_serve_import }, { CONTROL_APPLIED, files_serve_applied },
+	{ CONTROL_USAGE, gauge_serve },
 };
 
 void request_reply(struct request *request, enum control_type type, const struct buf *payload,

@@ -1,8 +1,10 @@
 /* runsbx-relay: started by runsbx for a sandbox with egress or a published port. */
+#include "net/narrowing.h"
 #include "net/relay/ask.h"
 #include "net/relay/dial.h"
 #include "net/relay/intercept.h"
 #include "net/relay/journal.h"
+#include "net/relay/passage.h"
 #include "net/relay/proxy.h"
 #include "net/relay/names.h"
 #include "net/relay/publish.h"
@@ -186,10 +188,27 @@ static int set_up(struct trunk_message *message, struct buf *why)
 	return err < 0 ? err : trunk_send(RELAY_FD, TRUNK_READY, &ready, -1, 0);
 }
 
+/* A flow of datagrams is decided again at its next one. */
+static int narrow(struct trunk *trunk, struct reader *fields)
+{
+	autobuf struct buf answer = { 0 };
+	const int err = narrowing_set(&relay.policy, reader_string(fields));
+
+	if (err == 0) {
+		passages_narrow();
+		udp_stop();
+	}
+	buf_put_u32(&answer, (uint32_t)-err);
+	trunk_post(trunk, TRUNK_DONE, &answer, -1);
+	return 0;
+}
+
 static int from_runsbx(struct trunk *trunk, struct trunk_message *message)
 {
 	autobuf struct buf why = { 0 };
 
+	if (message->type == TRUNK_NARROW)
+		return narrow(trunk, &message->fields);
 	if (message->type == TRUNK_ANSWER) {
 		/* The request may have run out a moment ago. */
 		(void)ask_answer(&message->fields);

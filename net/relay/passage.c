@@ -1,7 +1,9 @@
 #include "net/relay/passage.h"
 
+#include "net/narrowing.h"
 #include "net/relay/relay.h"
 
+static struct list passages;
 static size_t count, most;
 
 void passages_set_limit(size_t limit)
@@ -23,8 +25,23 @@ struct passage *passage_new(void)
 
 	passage->guest = passage->server = -1;
 	passage->journey = journey_new();
+	list_append(&passages, &passage->link);
 	count++;
 	return passage;
+}
+
+/* Whoever has the passage then finds that it has ended, and closes it. */
+void passages_narrow(void)
+{
+	list_for_each(passage, &passages, struct passage, link) {
+		const bool is_outward = passage->to.has_ip || passage->to.name[0];
+
+		if (is_outward && passage->server >= 0 &&
+		    narrowing_refuses(&relay.policy, &passage->to)) {
+			(void)shutdown(passage->server, SHUT_RDWR);
+			(void)shutdown(passage->guest, SHUT_RDWR);
+		}
+	}
 }
 
 void passage_unmark(struct passage *passage)
@@ -41,6 +58,7 @@ static void release(struct passage *passage)
 	journal_close(&passage->journey, &passage->to);
 	close_fd(&passage->guest);
 	close_fd(&passage->server);
+	list_remove(&passage->link);
 	free(passage);
 	count--;
 }

@@ -6,8 +6,10 @@
 
 #include "net/pattern.h"
 #include "net/relay/journal.h"
+#include "platform/list.h"
 
 struct passage {
+	struct list link;
 	int guest, server; /* non-blocking, and not watched */
 	/* The name that the guest looked up, if any. Behind a proxy, the address may be unknown. */
 	struct destination to;
@@ -46,3 +48,6 @@ void passage_reset(struct passage *passage);
 struct passage *passage_new(void);
 void passages_set_limit(size_t limit);
 size_t passage_count(void);
+
+/* Breaks the outward ones that --narrow-net refuses by now. */
+void passages_narrow(void);

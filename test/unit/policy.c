@@ -3,16 +3,20 @@
 
 #include <criterion/criterion.h>
 
-/* Words that start with '+' are allowed and '-' denied; "all", "ask" and NAME=ADDR are the rest. */
+/*
+ * Words that start with '+' are allowed, '-' denied and '~' narrowing; "all", "ask" and NAME=ADDR
+ * are the rest.
+ */
 static struct policy policy_of(const char *words)
 {
 	autofree char *copy = xstrdup(words);
 	struct policy policy = { 0 };
 
 	for (char *rest = copy, *word; (word = strsep(&rest, " ")) && word[0];) {
-		const bool is_rule = word[0] == '+' || word[0] == '-';
+		const bool is_rule = strchr("+-~", word[0]);
 		const enum setting kind = word[0] == '+'       ? SETTING_ALLOW
 					  : word[0] == '-'     ? SETTING_DENY
+					  : word[0] == '~'     ? SETTING_NARROW
 					  : streq(word, "all") ? SETTING_ALLOW_PUBLIC
 					  : streq(word, "ask") ? SETTING_ASK
 							       : SETTING_ADD_HOST;
@@ -92,6 +96,24 @@ Test(policy, decisions)
 		{ "ask", "10.0.0.1:1", .ground = GROUND_ADDRESS, .approved = true },
 		{ "ask", "a.test:1", "192.0.2.1", .ground = GROUND_NAME, .approved = true },
 		{ "ask", "a.test:1", "10.0.0.1", .ground = GROUND_PRIVATE, .approved = true },
+		/* --narrow-net refuses, and its exceptions grant nothing. */
+		{ "all ~!*", "a.test", .ground = GROUND_NARROWED },
+		{ "all ~!* ~*", "a.test:1", .ground = GROUND_PUBLIC },
+		{ "~a.test,!*", "a.test:1", .ground = GROUND_NO_RULE },
+		{ "all ~10.0.0.1,!*", "10.0.0.1:1", .ground = GROUND_NO_RULE },
+		{ "all ~a.test,!*", "a.test:1", "10.0.0.1", .ground = GROUND_PRIVATE },
+		{ "all -a.test ~a.test,!*", "a.test:1", .ground = GROUND_DENY_RULE },
+		{ "all ~169.254.169.254,!*", "169.254.169.254:80", .ground = GROUND_FORBIDDEN },
+		{ "all ~a.test,!*", "a.test:1", "192.0.2.1", .ground = GROUND_NAME },
+		{ "all ~a.test,!*", "b.test:1", "192.0.2.1", .ground = GROUND_NARROWED },
+		{ "all ~a.test,192.0.2.1,!*", "a.test:1", "192.0.2.1", .ground = GROUND_PUBLIC },
+		{ "all ~!192.0.2.0/25", "a.test", .ground = GROUND_PUBLIC },
+		{ "all ~!192.0.2.0/25", "a.test:1", "192.0.2.9", .ground = GROUND_NARROWED },
+		{ "all ~!192.0.2.0/25", "[64:ff9b::192.0.2.9]:1", .ground = GROUND_NARROWED },
+		{ "all ~!192.0.2.0/25,192.0.2.9", "192.0.2.9:1", .ground = GROUND_PUBLIC },
+		{ "+192.0.2.1 ~a.test,!*", "a.test:443", "192.0.2.1", GROUND_QUIC, .udp = true },
+		{ "ask ~!*", "a.test:1", .ground = GROUND_NARROWED },
+		{ "ask ~!*", "a.test:1", .ground = GROUND_NARROWED, .approved = true },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
@@ -169,6 +191,24 @@ Test(policy, a_denial_holds_in_every_spelling)
 		cr_expect_eq(decide("all", spellings[i], NULL, false, false), GROUND_PUBLIC);
 		cr_expect_eq(decide("all -192.0.2.1", spellings[i], NULL, false, false),
 			     GROUND_DENY_RULE, "%s", spellings[i]);
+	}
+}
+
+Test(policy, the_narrower_name_binds_the_connection)
+{
+	static const char *const cases[][2] = {
+		{ "all ~*.a.test,!*", "--narrow-net *.a.test" },
+		{ "+*.test ~*.a.test,!*", "--narrow-net *.a.test" },
+		{ "+*.a.test ~x.a.test,!*", "--narrow-net x.a.test" },
+		{ "+*.a.test ~*.test,!*", "--allow-net *.a.test" },
+		{ "+x.a.test ~*.a.test,!*", "--allow-net x.a.test" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		__attribute__((cleanup(policy_free))) struct policy policy = policy_of(cases[i][0]);
+		const struct destination to = { .name = "x.a.test", .at.port = 443 };
+
+		cr_expect_str_eq(policy_decide(&policy, &to, false).rule->source, cases[i][1]);
 	}
 }
 

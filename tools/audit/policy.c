@@ -272,7 +272,7 @@ static void put_flag(const struct trial *trial, const char *flag, struct buf *ou
 	static const char kept[] = " workdir user rootfs hide deny-net add-host dns ca-file env "
 				   "env-file drop-env import-tar secret-refresh timeout "
 				   "idle-timeout cpu-time cpus memory disk pids max-output cgroup "
-				   "platform no-fast-path ";
+				   "platform no-fast-path narrow-net ";
 	autofree char *name = xasprintf("%.*s", (int)strcspn(flag, "="), flag);
 	const char *value = flag + strlen(name) + (flag[strlen(name)] == '=');
 

@@ -443,16 +443,27 @@ int audit_join(struct run *run, struct buf *why)
 	return 0;
 }
 
-void audit_deletion(int connection)
+static void record_request(int connection, const char *action, const char *list)
 {
 	autobuf struct buf record = { 0 };
 
 	if (!record_is_on())
 		return;
 	record_begin(&record, "request", 0);
-	record_text(&record, "action", "delete");
+	record_text(&record, "action", action);
+	record_text(&record, "list", list);
 	record_number(&record, "caller", (uint64_t)MAX(state_peer(connection), 0));
 	record_send(&record);
+}
+
+void audit_deletion(int connection)
+{
+	record_request(connection, "delete", NULL);
+}
+
+void audit_narrowing(int connection, const char *list)
+{
+	record_request(connection, "narrow", list);
 }
 
 void audit_result(struct run *run)

@@ -64,6 +64,9 @@ int audit_join(struct run *run, struct buf *why);
 /* Records that the sandbox is being deleted, by the process at the other end of `connection`. */
 void audit_deletion(int connection);
 
+/* The same, for a new value of --narrow-net. */
+void audit_narrowing(int connection, const char *list);
+
 /* Records how the command or the sandbox ended. For exec, waits until that is in the log. */
 void audit_result(struct run *run);
 

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "net/dns.h"
+#include "net/narrowing.h"
 #include "net/trunk.h"
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/run.h"
@@ -13,6 +14,8 @@
 
 /* How long a slow server gets to take what the guests wrote before they ended. */
 #define DRAIN_NS (10 * NS_PER_SEC)
+
+#define NARROW_PATIENCE_NS (10 * NS_PER_SEC)
 
 /* As in curl, the lower case comes first. */
 static void add_variable(struct buf *settings, enum setting kind, const char *lower,
@@ -196,7 +199,8 @@ void egress_watch(const struct egress *egress, struct pollfd slots[EGRESS_SLOTS]
 	slots[1] = (struct pollfd){ .fd = prompt_fd(&egress->prompt), .events = POLLIN };
 }
 
-static void hear_relay(struct egress *egress)
+/* Returns whether the relay has confirmed a narrowing. */
+static bool hear_relay(struct egress *egress)
 {
 	struct trunk_message message;
 	struct net_request request;
@@ -204,7 +208,7 @@ static void hear_relay(struct egress *egress)
 
 	close_fd(&message.fd);
 	if (err == -EAGAIN)
-		return;
+		return false;
 	if (err < 0) {
 		close_fd(&egress->relay.socket);
 		prompt_close(&egress->prompt);
@@ -214,6 +218,42 @@ static void hear_relay(struct egress *egress)
 		   net_request_decode(&message.fields, &request) == 0) {
 		prompt_add(&egress->prompt, &request);
 	}
+	return err == 0 && message.type == TRUNK_DONE && reader_u32(&message.fields) == 0;
+}
+
+/* A relay that does not confirm it is killed: no network is narrower than any that was asked for.
+ */
+static void narrow_relay(struct egress *egress, const struct buf *fields)
+{
+	const int64_t deadline = monotonic_ns() + NARROW_PATIENCE_NS;
+	struct pollfd slot = { .fd = egress->relay.socket, .events = POLLIN };
+
+	if (slot.fd < 0)
+		return;
+	if (trunk_send(slot.fd, TRUNK_NARROW, fields, -1, MSG_DONTWAIT) == 0) {
+		while (egress->relay.socket >= 0 && poll_until(&slot, 1, deadline) > 0) {
+			if (hear_relay(egress))
+				return;
+		}
+	}
+	if (egress->relay.socket >= 0)
+		kill(egress->relay.pid, SIGKILL);
+}
+
+bool egress_narrow(struct run *run, struct control_message *request, int connection)
+{
+	__attribute__((cleanup(policy_free))) struct policy trial = { 0 };
+	struct reader reader = reader_of(request->payload.data, request->payload.length);
+	const char *list = reader_string(&reader);
+
+	if (reader_finish(&reader) < 0 || narrowing_set(&trial, list) < 0)
+		return false;
+	audit_narrowing(connection, list);
+	narrow_relay(&run->egress, &request->payload);
+	free(run->egress.narrowing);
+	run->egress.narrowing = xstrdup(list);
+	(void)control_send(connection, CONTROL_DONE, NULL, NULL, 0);
+	return false;
 }
 
 void egress_step(struct egress *egress, const struct pollfd slots[EGRESS_SLOTS])
@@ -223,8 +263,8 @@ void egress_step(struct egress *egress, const struct pollfd slots[EGRESS_SLOTS])
 
 	if (slots[1].revents && prompt_read(&egress->prompt, &number, &answer))
 		(void)approvals_send_answer(egress->relay.socket, number, answer);
-	if (slots[0].revents)
-		hear_relay(egress);
+	if (slots[0].revents && egress->relay.socket >= 0)
+		(void)hear_relay(egress);
 	prompt_show_next(&egress->prompt);
 }
 

@@ -13,6 +13,7 @@ struct egress {
 	struct child relay;
 	int sentry_end; /* of the trunk between those two, until the sentry has it */
 	bool names_loopback;
+	char *narrowing; /* what has replaced --narrow-net, or NULL */
 	struct prompt prompt;
 
 	/* With --ask-net: the socket for `runsbx approve`, in the state folder. */
@@ -34,6 +35,9 @@ int egress_introduce(struct run *run, struct buf *why);
 
 void egress_watch(const struct egress *egress, struct pollfd slots[EGRESS_SLOTS]);
 void egress_step(struct egress *egress, const struct pollfd slots[EGRESS_SLOTS]);
+
+/* Serves CONTROL_NARROW. */
+bool egress_narrow(struct run *run, struct control_message *request, int connection);
 
 /* With the guests gone: lets the relay send what they wrote last. Fails if it had died. */
 int egress_finish(struct run *run, struct buf *why);

@@ -460,6 +460,13 @@ const struct flag flags[] = {
 		.set = add_denied_net,
 	},
 	{
+		.name = "narrow-net",
+		.value = "LIST",
+		.help = "refuse each !HOST in LIST, but for each HOST in it",
+		.expects = "a list such as 'example.com,!*', where no !HOST is a name",
+		.set = set_narrowing,
+	},
+	{
 		.name = "allow-egress",
 		.help = "allow TCP to every public address",
 		SETS(net.allow_egress),

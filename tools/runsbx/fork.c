@@ -39,6 +39,11 @@ static void describe(const struct run *run, struct buf *out)
 	buf_put_string(out, folder ? folder : "/");
 	for (size_t i = 0; i < run->options->heritage.count; i++)
 		buf_put_string(out, run->options->heritage.items[i]);
+	if (run->egress.narrowing) {
+		autofree char *flag = xasprintf("--narrow-net=%s", run->egress.narrowing);
+
+		buf_put_string(out, flag);
+	}
 	if (run->options->workdir)
 		buf_put_string(out, workdir);
 	for (const char *const *variable = run->plan.environment.envp; *variable; variable++) {
@@ -150,6 +155,8 @@ static void override(struct options *options, const struct options *given)
 	options->detach = given->detach;
 	options->quiet |= given->quiet;
 	memcpy(options->detached, given->detached, sizeof(options->detached));
+	for (size_t i = 0; i < given->audit.labels.count; i++)
+		(void)add_label(options, given->audit.labels.items[i]);
 	if (given->timeout_ns) {
 		options->timeout_ns = given->timeout_ns;
 		options->limit_texts[LIMIT_TIMEOUT] = given->limit_texts[LIMIT_TIMEOUT];

@@ -9,6 +9,7 @@
 #include "sentry/control.h"
 #include "tools/runsbx/message.h"
 
+#define LIBEXEC "/libexec/runsbx"
 #define MAX_CAUSE_BYTES 65536
 
 const char *helper_number(char text[HELPER_NUMBER_SIZE], int64_t number)
@@ -24,6 +25,9 @@ char *helper_path(const char *name)
 	if (!self)
 		return NULL;
 	*strrchr(self, '/') = '\0';
+	/* One helper finds another beside itself. */
+	if (streq(self + strlen(self) - MIN(strlen(self), strlen(LIBEXEC)), LIBEXEC))
+		return xasprintf("%s/%s", self, name);
 	return xasprintf("%s/%.*s/%s", self,
 			 (int)(strrchr(SENTRY_RELATIVE_PATH, '/') - SENTRY_RELATIVE_PATH),
 			 SENTRY_RELATIVE_PATH, name);

@@ -1,5 +1,6 @@
 #include "tools/runsbx/net_flags.h"
 
+#include "net/narrowing.h"
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/options.h"
 #include "tools/runsbx/values.h"
@@ -41,6 +42,14 @@ int add_denied_net(struct options *options, const char *value)
 	return add_patterns(options, SETTING_DENY, value);
 }
 
+int set_narrowing(struct options *options, const char *value)
+{
+	__attribute__((cleanup(policy_free))) struct policy trial = { 0 };
+
+	options->net.narrowing = value;
+	return narrowing_set(&trial, value);
+}
+
 int add_pinned_host(struct options *options, const char *value)
 {
 	struct pinned_host host;
@@ -77,6 +86,8 @@ void net_add_settings(const struct net_options *net, struct buf *settings)
 		buf_append(settings, net->settings.data, net->settings.length);
 	if (net->allow_egress)
 		settings_add(settings, SETTING_ALLOW_PUBLIC, "");
+	if (net->narrowing)
+		settings_add(settings, SETTING_NARROW, net->narrowing);
 	if (net->ask)
 		settings_add(settings, SETTING_ASK, milliseconds);
 }

@@ -7,7 +7,8 @@ struct options;
 
 /* Zeroed, it grants nothing. */
 struct net_options {
-	struct buf settings; /* as net/settings.h has them */
+	struct buf settings;   /* as net/settings.h has them */
+	const char *narrowing; /* or NULL */
 	bool allow_egress, ask;
 	bool always;            /* for approve and deny */
 	bool allows, publishes; /* whether `settings` does */
@@ -16,6 +17,7 @@ struct net_options {
 
 int add_allowed_net(struct options *options, const char *value);
 int add_denied_net(struct options *options, const char *value);
+int set_narrowing(struct options *options, const char *value);
 int add_pinned_host(struct options *options, const char *value);
 int add_name_server(struct options *options, const char *value);
 int add_publication(struct options *options, const char *value);

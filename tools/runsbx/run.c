@@ -16,6 +16,7 @@ void run_free(struct run *run)
 	keep_places_free(&run->keep);
 	secrets_free(&run->secrets);
 	audit_free(&run->audit);
+	free(run->egress.narrowing);
 	close_fd(&run->report_fd);
 	buf_free(&run->outcome.why);
 }

@@ -172,6 +172,8 @@ static const struct request_route routes[] = {
 	{ .type = CONTROL_APPLIED, .to_sentry = true },
 	{ .type = CONTROL_DESCRIBE, .serve = fork_describe },
 	{ .type = CONTROL_AUDIT, .serve = audit_admit },
+	{ .type = CONTROL_USAGE, .to_sentry = true },
+	{ .type = CONTROL_NARROW, .serve = egress_narrow },
 	{ .type = CONTROL_STATUS, .serve = tell_status },
 	{ .type = CONTROL_WAIT, .serve = await_end },
 	{ .type = CONTROL_DELETE, .serve = begin_deletion },

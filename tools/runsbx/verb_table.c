@@ -25,7 +25,7 @@ const struct verb verbs[] = {
 	{ "delete", "ID... [--force]", "end it, and discard its files", verb_delete, .least = 1,
 	  .most = ANY, .flags = "force" },
 	{ "fork", "ID NEW [--memory] [--detach]", "start a sandbox with a copy of ID's files",
-	  verb_fork, .least = 2, .most = 2, .flags = "detach timeout idle-timeout" },
+	  verb_fork, .least = 2, .most = 2, .flags = "detach timeout idle-timeout label" },
 	{ "checkpoint", "ID --file F [--leave-running]",
 	  "save its processes and files, and delete it", verb_checkpoint, .least = 1, .most = 1,
 	  .flags = "file key-file leave-running" },

@@ -11,6 +11,7 @@
 #include "tools/runsbx/helper.h"
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/policy_file.h"
+#include "tools/serve/network.h"
 #include "tools/serve/settings.h"
 
 #define POLICY_FD 3
@@ -55,20 +56,26 @@ static void add_labels(struct invocation *invocation, const struct record *recor
 	invocation_add(invocation, "--label=request=%s", record->request);
 }
 
-void invocation_describe(struct invocation *invocation, const struct template *template,
-			 const struct record *record)
+int invocation_describe(struct invocation *invocation, const struct record *record, struct buf *why)
 {
-	const char *name;
-	json_t *value;
+	const struct template *template = template_find(record->template);
+	autofree char *narrowing = network_narrowing(record->network);
+	json_t *env = record->env;
 
+	if (!template)
+		return explain(why, -EIO, "the server no longer has the template '%s'",
+			       record->template);
 	add_template_flags(invocation, template);
 	add_labels(invocation, record);
-	json_object_foreach(record->env, name, value)
-	{
-		autofree char *variable = xasprintf("%s=%s", name, json_string_value(value) ?: "");
+	invocation_add(invocation, "--narrow-net=%s", narrowing);
+	for (void *at = json_object_iter(env); at; at = json_object_iter_next(env, at)) {
+		autofree char *variable =
+			xasprintf("%s=%s", json_object_iter_key(at),
+				  json_string_value(json_object_iter_value(at)) ?: "");
 
 		policy_append(&invocation->policy, "env", variable);
 	}
+	return 0;
 }
 
 static int make_policy_file(const struct buf *text)
@@ -169,23 +176,25 @@ int launch_trial(const struct template *template, struct buf *why)
 	return MIN(status, 0);
 }
 
-int launch_sandbox(const struct template *template, const struct record *record,
-		   const char *archive, struct buf *why)
+int launch_sandbox(const struct record *record, const char *archive, struct buf *why)
 {
 	autoinvocation struct invocation invocation = { 0 };
 
 	invocation_add(&invocation, "run");
 	invocation_add(&invocation, "%s", record->id);
 	invocation_add(&invocation, "--detach");
-	invocation_describe(&invocation, template, record);
+
+	const int err = invocation_describe(&invocation, record, why);
+	if (err < 0)
+		return err;
 	/* An archive of a sandbox holds what that began with, too. */
-	archive = archive ?: template->options.import_tar;
+	archive = archive ?: template_find(record->template)->options.import_tar;
 	if (archive)
 		invocation_add(&invocation, "--import-tar=%s", archive);
 	return invocation_run(&invocation, why);
 }
 
-int launch_fork(const struct record *record, const char *parent, struct buf *why)
+int launch_fork(const struct record *record, const char *parent, bool with_memory, struct buf *why)
 {
 	autoinvocation struct invocation invocation = { 0 };
 
@@ -193,6 +202,8 @@ int launch_fork(const struct record *record, const char *parent, struct buf *why
 	invocation_add(&invocation, "%s", parent);
 	invocation_add(&invocation, "%s", record->id);
 	invocation_add(&invocation, "--detach");
+	if (with_memory)
+		invocation_add(&invocation, "--memory");
 	add_labels(&invocation, record);
 	return invocation_run(&invocation, why);
 }

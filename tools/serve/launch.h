@@ -19,9 +19,12 @@ void invocation_free(struct invocation *invocation);
 /* Adds a word. The first is the verb. */
 void invocation_add(struct invocation *invocation, const char *format, ...) PRINTF_LIKE(2);
 
-/* Adds the flags that describe the record's sandbox, but for the files that it starts with. */
-void invocation_describe(struct invocation *invocation, const struct template *template,
-			 const struct record *record);
+/*
+ * Adds the flags that describe the record's sandbox, but for the files that it starts with. Fails
+ * if the server no longer has its template.
+ */
+int invocation_describe(struct invocation *invocation, const struct record *record,
+			struct buf *why);
 
 /* Runs runsbx to its end. Returns its status; or -EIO, and its complaint in `why`, if it failed. */
 int invocation_run(const struct invocation *invocation, struct buf *why);
@@ -30,8 +33,7 @@ int invocation_run(const struct invocation *invocation, struct buf *why);
 int launch_trial(const struct template *template, struct buf *why);
 
 /* Starts the record's sandbox, detached. `archive` holds its files, or is NULL. */
-int launch_sandbox(const struct template *template, const struct record *record,
-		   const char *archive, struct buf *why);
+int launch_sandbox(const struct record *record, const char *archive, struct buf *why);
 
 /* Starts it as a fork of `parent`. */
-int launch_fork(const struct record *record, const char *parent, struct buf *why);
+int launch_fork(const struct record *record, const char *parent, bool with_memory, struct buf *why);

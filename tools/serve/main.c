@@ -12,6 +12,7 @@
 #include "tools/serve/reaper.h"
 #include "tools/serve/sandbox.h"
 #include "tools/serve/settings.h"
+#include "tools/serve/snapshots.h"
 #include "tools/serve/store.h"
 
 #define TICK_NS (250 * NS_PER_MS)
@@ -98,6 +99,7 @@ static int start(struct buf *url, struct buf *why)
 	if (err < 0)
 		return err;
 	sandboxes_recover();
+	snapshots_recover();
 	err = listener_start(url, why);
 	return err < 0 ? err : reaper_start(why);
 }

@@ -1,6 +1,5 @@
 #include "tools/serve/record.h"
 
-#include "tools/runsbx/message.h"
 #include "tools/serve/settings.h"
 #include "tools/serve/store.h"
 
@@ -59,42 +58,40 @@ void record_free(struct record *record)
 
 int record_save(const struct record *record, struct buf *why)
 {
-	json_t *value = json_pack(
-		"{si ss ss ss ss ss sO sO sO sb sb sb sI sI sI}", "version", RECORD_VERSION,
-		"template", record->template, "snapshot", record->snapshot, "access_token",
-		record->access_token, "traffic_token", record->traffic_token, "request",
-		record->request, "metadata", record->metadata, "env", record->env, "network",
-		record->network, "auto_pause", record->auto_pause, "auto_resume",
-		record->auto_resume, "paused", record->paused, "started_ms",
-		(json_int_t)record->started_ms, "end_ms", (json_int_t)record->end_ms, "timeout_ms",
-		(json_int_t)record->timeout_ms);
+	/* clang-format off */
+	json_t *value = json_pack("{si ss ss ss ss ss sO sO sO sb sb sb sb sI sI sI sI}",
+		"version", RECORD_VERSION,
+		"template", record->template,
+		"snapshot", record->snapshot,
+		"access_token", record->access_token,
+		"traffic_token", record->traffic_token,
+		"request", record->request,
+		"metadata", record->metadata,
+		"env", record->env,
+		"network", record->network,
+		"audited", record->audited,
+		"auto_pause", record->auto_pause,
+		"auto_resume", record->auto_resume,
+		"paused", record->paused,
+		"started_ms", (json_int_t)record->started_ms,
+		"lifetime_ms", (json_int_t)record->lifetime_ms,
+		"end_ms", (json_int_t)record->end_ms,
+		"timeout_ms", (json_int_t)record->timeout_ms);
+	/* clang-format on */
 
 	return store_write(record->id, RECORD_KIND, value, why);
-}
-
-static bool load_text(const json_t *value, const char *key, char *out, size_t size)
-{
-	const char *text = json_string_value(json_object_get(value, key));
-
-	return text && format_into(out, size, "%s", text) >= 0;
 }
 
 /* An empty one would open the sandbox to anybody. */
 static bool load_token(const json_t *value, const char *key, char out[RANDOM_TEXT_SIZE])
 {
-	return load_text(value, key, out, RANDOM_TEXT_SIZE) && strlen(out) == RANDOM_DIGITS;
+	return stored_text(value, key, out, RANDOM_TEXT_SIZE) && strlen(out) == RANDOM_DIGITS;
 }
 
 static bool load_object(const json_t *value, const char *key, json_t **out)
 {
 	*out = json_incref(json_object_get(value, key));
 	return json_is_object(*out);
-}
-
-static bool load_time(const json_t *value, const char *key, int64_t *out)
-{
-	*out = json_integer_value(json_object_get(value, key));
-	return *out >= 0 && *out < INT64_MAX / 2 && json_is_integer(json_object_get(value, key));
 }
 
 int record_load(const char *id, struct record *record, struct buf *why)
@@ -105,22 +102,22 @@ int record_load(const char *id, struct record *record, struct buf *why)
 	if (err < 0)
 		return err;
 	format_into(record->id, sizeof(record->id), "%s", id);
+	record->audited = json_is_true(json_object_get(value, "audited"));
 	record->auto_pause = json_is_true(json_object_get(value, "auto_pause"));
 	record->auto_resume = json_is_true(json_object_get(value, "auto_resume"));
 	record->paused = json_is_true(json_object_get(value, "paused"));
-	if (load_text(value, "template", record->template, sizeof(record->template)) &&
-	    load_text(value, "snapshot", record->snapshot, sizeof(record->snapshot)) &&
+	if (stored_text(value, "template", record->template, sizeof(record->template)) &&
+	    stored_text(value, "snapshot", record->snapshot, sizeof(record->snapshot)) &&
 	    load_token(value, "access_token", record->access_token) &&
 	    load_token(value, "traffic_token", record->traffic_token) &&
 	    load_token(value, "request", record->request) &&
 	    load_object(value, "metadata", &record->metadata) &&
 	    load_object(value, "env", &record->env) &&
 	    load_object(value, "network", &record->network) &&
-	    load_time(value, "started_ms", &record->started_ms) &&
-	    load_time(value, "end_ms", &record->end_ms) &&
-	    load_time(value, "timeout_ms", &record->timeout_ms))
+	    stored_time(value, "started_ms", &record->started_ms) &&
+	    stored_time(value, "lifetime_ms", &record->lifetime_ms) &&
+	    stored_time(value, "end_ms", &record->end_ms) &&
+	    stored_time(value, "timeout_ms", &record->timeout_ms))
 		return 0;
-
-	autofree char *path = store_path(id, RECORD_KIND);
-	return explain(why, -EBADMSG, "%s is damaged; remove it", path);
+	return store_damaged(id, RECORD_KIND, why);
 }

@@ -25,8 +25,9 @@ struct record {
 	char access_token[RANDOM_TEXT_SIZE], traffic_token[RANDOM_TEXT_SIZE];
 	char request[RANDOM_TEXT_SIZE]; /* that made it */
 	json_t *metadata, *env;         /* objects of strings */
-	bool auto_pause, auto_resume;
-	int64_t started_ms; /* since 1970, as is `end_ms` */
+	bool audited, auto_pause, auto_resume;
+	int64_t started_ms;  /* since 1970, as is `end_ms` */
+	int64_t lifetime_ms; /* its --timeout */
 
 	int64_t end_ms;
 	int64_t timeout_ms; /* the last that was asked for */

@@ -1,5 +1,9 @@
 #include "tools/serve/remote.h"
 
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "platform/record.h"
 #include "tools/runsbx/message.h"
 
 #define PATIENCE_NS (20 * NS_PER_SEC)
@@ -41,4 +45,29 @@ int remote_state(const char *id, struct buf *why)
 	if (answer.type != CONTROL_STATUS || control_decode_status(&reader, &status) < 0)
 		return client_misunderstood(why);
 	return (int)status.state;
+}
+
+void remote_note(const char *id, const struct request *request)
+{
+	automessage struct control_message ticket = { 0 };
+	autobuf struct buf ignored = { 0 };
+	autobuf struct buf record = { 0 };
+	autofree char *label = xasprintf("request=%s", http_id(request));
+
+	if (remote_ask(id, CONTROL_AUDIT, NULL, &ticket, &ignored) < 0 || ticket.fd_count != 1)
+		return;
+
+	struct reader reader = reader_of(ticket.payload.data, ticket.payload.length);
+	const int log = ticket.fds[0];
+
+	record_begin_for(log, &record, "request", reader_u64(&reader));
+	record_text(&record, "action", "api");
+	record_text(&record, "method", http_method(request));
+	record_text(&record, "path", http_path(request));
+	record_number(&record, "caller", (uint64_t)getpid());
+	record_list(&record, FIELD_LABELS, "labels", &label, 1);
+	/* The writer hangs up once it is in the log. */
+	if (record_send_to(log, &record) == 0 && shutdown(log, SHUT_WR) == 0)
+		(void)poll(&(struct pollfd){ .fd = log, .events = POLLIN }, 1,
+			   PATIENCE_NS / NS_PER_MS);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/runsbx/client.h"
+#include "tools/serve/http.h"
 
 /*
  * Sends a request, and waits for its first answer. -ENOENT if the sandbox has ended, and -ETIMEDOUT
@@ -12,3 +13,6 @@ int remote_ask(const char *id, enum control_type type, const struct buf *payload
 
 /* Returns its `enum sandbox_state`. */
 int remote_state(const char *id, struct buf *why);
+
+/* Puts the request in its audit log, ahead of what it will cause. A log that fails stops it. */
+void remote_note(const char *id, const struct request *request);

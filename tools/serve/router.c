@@ -20,9 +20,8 @@ static const struct http_route probe_routes[] = {
 };
 
 static const struct http_route *const tables[] = {
-	counter_routes,
-	lifecycle_routes,
-	probe_routes,
+	counter_routes,  create_routes, lifecycle_routes, list_routes,
+	snapshot_routes, usage_routes,  probe_routes,
 };
 
 static struct rate key_rate;

@@ -6,6 +6,7 @@
 #include "tools/serve/launch.h"
 #include "tools/serve/lock.h"
 #include "tools/serve/log.h"
+#include "tools/serve/network.h"
 #include "tools/serve/reaper.h"
 #include "tools/serve/remote.h"
 #include "tools/serve/settings.h"
@@ -30,8 +31,7 @@ static int refuse_ended(const struct sandbox *sandbox, struct buf *why)
 
 static int64_t end_after(const struct record *record, int64_t timeout_ms)
 {
-	return MIN(now_ms() + timeout_ms,
-		   record->started_ms + record_template(record)->lifetime_ms);
+	return MIN(now_ms() + timeout_ms, record->started_ms + record->lifetime_ms);
 }
 
 /* The static functions from here on are called under `change`. */
@@ -53,8 +53,7 @@ static void forget(struct sandbox *sandbox)
 	registry_remove(sandbox);
 }
 
-static int destroy(struct sandbox *sandbox, const char *request, enum counter cause,
-		   struct buf *why)
+static int destroy(struct sandbox *sandbox, enum counter cause, struct buf *why)
 {
 	const int err = manage_delete(sandbox->record.id, true, why);
 
@@ -66,24 +65,35 @@ static int destroy(struct sandbox *sandbox, const char *request, enum counter ca
 	return 0;
 }
 
+/* Not every process can be copied, and the files alone serve most who fork. */
+static int start_fork(const struct record *record, struct origin *origin, struct buf *why)
+{
+	const char *parent = origin->parent->record.id;
+	autobuf struct buf obstacle = { 0 };
+
+	origin->got_memory = launch_fork(record, parent, true, &obstacle) == 0;
+	if (origin->got_memory)
+		return 0;
+	log_event("request=%s forks files alone: %s", record->request, obstacle.data ?: "");
+	return launch_fork(record, parent, false, why);
+}
+
 /* The record comes first, so that a server that dies here leaves no sandbox without one. */
-static int start(struct sandbox *sandbox, const struct sandbox *parent, const char *archive,
-		 struct buf *why)
+static int start(struct sandbox *sandbox, struct origin *origin, struct buf *why)
 {
 	autorecord struct record record = record_copy(&sandbox->record);
 
 	record.end_ms = end_after(&record, record.timeout_ms);
 
 	int err = commit(sandbox, &record, why);
-	if (err == 0 && parent)
-		err = launch_fork(&record, parent->record.id, why);
-	else if (err == 0)
-		err = launch_sandbox(record_template(&record), &record, archive, why);
+	if (err == 0)
+		err = origin->parent ? start_fork(&record, origin, why)
+				     : launch_sandbox(&record, origin->archive, why);
 	return err < 0 ? err : reaper_watch(sandbox, why);
 }
 
-int sandbox_create(const struct record *record, const struct sandbox *parent, const char *archive,
-		   struct sandbox **created, struct buf *why)
+int sandbox_create(const struct record *record, struct origin *origin, struct sandbox **created,
+		   struct buf *why)
 {
 	autosandbox struct sandbox *sandbox = registry_reserve(record);
 	autobuf struct buf ignored = { 0 };
@@ -95,7 +105,7 @@ int sandbox_create(const struct record *record, const struct sandbox *parent, co
 			settings.max_sandboxes);
 
 	HOLD(&sandbox->change);
-	if (start(sandbox, parent, archive, why) < 0) {
+	if (start(sandbox, origin, why) < 0) {
 		(void)manage_delete(record->id, true, &ignored);
 		forget(sandbox);
 		count(COUNT_FAILED_STARTS);
@@ -147,8 +157,7 @@ void sandboxes_recover(void)
 }
 
 /* `record` is what the sandbox is to become. A record that is behind is put right by recover(). */
-static int set_paused(struct sandbox *sandbox, const struct record *record, const char *request,
-		      struct buf *why)
+static int set_paused(struct sandbox *sandbox, const struct record *record, struct buf *why)
 {
 	const int err = remote_ask(record->id, record->paused ? CONTROL_PAUSE : CONTROL_RESUME,
 				   NULL, NULL, why);
@@ -159,23 +168,23 @@ static int set_paused(struct sandbox *sandbox, const struct record *record, cons
 	return record_save(record, why);
 }
 
-static int hold_still(struct sandbox *sandbox, const char *request, struct buf *why)
+static int hold_still(struct sandbox *sandbox, struct buf *why)
 {
 	autorecord struct record record = record_copy(&sandbox->record);
 
 	record.paused = true;
-	record.end_ms = record.started_ms + record_template(&record)->lifetime_ms;
-	return set_paused(sandbox, &record, request, why);
+	record.end_ms = record.started_ms + record.lifetime_ms;
+	return set_paused(sandbox, &record, why);
 }
 
-static int wake(struct sandbox *sandbox, int64_t timeout_ms, const char *request, struct buf *why)
+static int wake(struct sandbox *sandbox, int64_t timeout_ms, struct buf *why)
 {
 	autorecord struct record record = record_copy(&sandbox->record);
 
 	record.paused = false;
 	record.timeout_ms = timeout_ms;
 	record.end_ms = end_after(&record, timeout_ms);
-	return set_paused(sandbox, &record, request, why);
+	return set_paused(sandbox, &record, why);
 }
 
 static int retime(struct sandbox *sandbox, int64_t timeout_ms, bool extend, struct buf *why)
@@ -207,11 +216,10 @@ int sandbox_acquire(struct sandbox *sandbox, enum need need, struct buf *why)
 		return explain(why, -EBUSY, "sandbox '%s' has its limit of %d requests at once",
 			       record->id, MAX_USERS);
 	if (record->paused && need == NEED_RUNNING) {
-		const int err =
-			record->auto_resume
-				? wake(sandbox, MAX(record->timeout_ms, AUTO_RESUME_TIMEOUT_MS),
-				       NULL, why)
-				: refuse_paused(sandbox, why);
+		const int err = record->auto_resume
+					? wake(sandbox,
+					       MAX(record->timeout_ms, AUTO_RESUME_TIMEOUT_MS), why)
+					: refuse_paused(sandbox, why);
 
 		if (err < 0)
 			return err;
@@ -236,7 +244,7 @@ int sandbox_set_timeout(struct sandbox *sandbox, int64_t timeout_ms, bool extend
 	return retime(sandbox, timeout_ms, extend, why);
 }
 
-int sandbox_pause(struct sandbox *sandbox, const char *request, struct buf *why)
+int sandbox_pause(struct sandbox *sandbox, struct buf *why)
 {
 	HOLD(&sandbox->change);
 
@@ -245,11 +253,10 @@ int sandbox_pause(struct sandbox *sandbox, const char *request, struct buf *why)
 	if (sandbox->record.paused)
 		return explain(why, -EALREADY, "sandbox '%s' is already paused",
 			       sandbox->record.id);
-	return hold_still(sandbox, request, why);
+	return hold_still(sandbox, why);
 }
 
-int sandbox_resume(struct sandbox *sandbox, int64_t timeout_ms, const char *request,
-		   struct buf *why)
+int sandbox_resume(struct sandbox *sandbox, int64_t timeout_ms, struct buf *why)
 {
 	HOLD(&sandbox->change);
 
@@ -258,17 +265,36 @@ int sandbox_resume(struct sandbox *sandbox, int64_t timeout_ms, const char *requ
 	if (!sandbox->record.paused)
 		return retime(sandbox, timeout_ms, true, why);
 
-	const int err = wake(sandbox, timeout_ms, request, why);
+	const int err = wake(sandbox, timeout_ms, why);
 	return err < 0 ? err : 1;
 }
 
-int sandbox_kill(struct sandbox *sandbox, const char *request, struct buf *why)
+int sandbox_set_network(struct sandbox *sandbox, json_t *network, struct buf *why)
+{
+	autofree char *narrowing = network_narrowing(network);
+	autobuf struct buf payload = { 0 };
+	HOLD(&sandbox->change);
+	struct record record = sandbox->record;
+
+	if (sandbox->ended)
+		return refuse_ended(sandbox, why);
+	record.network = network;
+	buf_put_string(&payload, narrowing);
+
+	const int err = remote_ask(record.id, CONTROL_NARROW, &payload, NULL, why);
+	if (err < 0)
+		return err;
+	sandbox_set_record(sandbox, &record);
+	return record_save(&record, why);
+}
+
+int sandbox_kill(struct sandbox *sandbox, struct buf *why)
 {
 	HOLD(&sandbox->change);
 
 	if (sandbox->ended)
 		return refuse_ended(sandbox, why);
-	return destroy(sandbox, request, COUNT_KILLED, why);
+	return destroy(sandbox, COUNT_KILLED, why);
 }
 
 static int review(struct sandbox *sandbox, struct buf *why)
@@ -281,13 +307,12 @@ static int review(struct sandbox *sandbox, struct buf *why)
 	if (reaper_saw_end(sandbox, &ending)) {
 		log_event("sandbox '%s' has ended%s%s", record->id, ending.length ? ": " : "",
 			  ending.data ?: "");
-		return destroy(sandbox, NULL, COUNT_ENDED, why);
+		return destroy(sandbox, COUNT_ENDED, why);
 	}
 	if (record->paused || now_ms() < record->end_ms)
 		return 0;
 	log_event("sandbox '%s' has reached its timeout", record->id);
-	return record->auto_pause ? hold_still(sandbox, NULL, why)
-				  : destroy(sandbox, NULL, COUNT_EXPIRED, why);
+	return record->auto_pause ? hold_still(sandbox, why) : destroy(sandbox, COUNT_EXPIRED, why);
 }
 
 void sandbox_review(struct sandbox *sandbox)

@@ -7,13 +7,19 @@
 #include "tools/serve/registry.h"
 #include "tools/serve/template.h"
 
+/* Where a new sandbox's files come from. With neither, they are the template's. */
+struct origin {
+	const char *archive;
+	const struct sandbox *parent; /* acquired */
+	bool got_memory;              /* set if the parent's processes could be copied too */
+};
+
 /*
  * Makes the sandbox that `record` describes, to end after its `timeout_ms`, and yields a reference.
- * Its files are those of the acquired `parent`, or of `archive`, or if both are NULL the
- * template's. -EDQUOT at --max-sandboxes.
+ * -EDQUOT at --max-sandboxes.
  */
-int sandbox_create(const struct record *record, const struct sandbox *parent, const char *archive,
-		   struct sandbox **created, struct buf *why);
+int sandbox_create(const struct record *record, struct origin *origin, struct sandbox **created,
+		   struct buf *why);
 
 /* Takes up the sandboxes that an earlier server has left. */
 void sandboxes_recover(void);
@@ -33,17 +39,22 @@ void sandbox_release(struct sandbox *sandbox);
 /* Makes it end `timeout_ms` from now, within its template's lifetime; with `extend`, no sooner. */
 int sandbox_set_timeout(struct sandbox *sandbox, int64_t timeout_ms, bool extend, struct buf *why);
 
-/* `request` is the id of the one that asks, here and below. -EALREADY if it is paused. */
-int sandbox_pause(struct sandbox *sandbox, const char *request, struct buf *why);
+/* -EALREADY if it is paused. */
+int sandbox_pause(struct sandbox *sandbox, struct buf *why);
 
 /* Returns 1 if it was paused, and then has `timeout_ms` to live; else 0, and has at least that. */
-int sandbox_resume(struct sandbox *sandbox, int64_t timeout_ms, const char *request,
-		   struct buf *why);
+int sandbox_resume(struct sandbox *sandbox, int64_t timeout_ms, struct buf *why);
 
-int sandbox_kill(struct sandbox *sandbox, const char *request, struct buf *why);
+/* Replaces its network rules: see network.h. */
+int sandbox_set_network(struct sandbox *sandbox, json_t *network, struct buf *why);
+
+int sandbox_kill(struct sandbox *sandbox, struct buf *why);
 
 /* For the reaper: ends or pauses it if its time is up, and forgets it if it has ended by itself. */
 void sandbox_review(struct sandbox *sandbox);
 
-/* The template's, or for one that the server no longer has, the default template's. */
+/*
+ * For its figures: the default one's stand in if the server no longer has its template. So never
+ * start a sandbox by this, which could widen its policy.
+ */
 const struct template *record_template(const struct record *record);

@@ -111,9 +111,37 @@ int store_read(const char *id, const char *kind, int version, json_t **value, st
 			"%s is of version %lld, and this runsbx reads up to %d; upgrade runsbx",
 			path, found, version);
 	if (found != version)
-		return explain(why, -EBADMSG, "%s is damaged; remove it", path);
+		return store_damaged(id, kind, why);
 	*value = take_ptr(&object);
 	return 0;
+}
+
+int store_sync(const char *id, const char *kind, struct buf *why)
+{
+	autofree char *path = store_path(id, kind);
+	autoclose int file = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (file < 0 || fsync(file) < 0 || fsync(folder) < 0)
+		return explain(why, -EIO, "cannot write %s: %m", path);
+	return 0;
+}
+
+bool stored_text(const json_t *value, const char *key, char *out, size_t size)
+{
+	const char *text = json_string_value(json_object_get(value, key));
+
+	return text && format_into(out, size, "%s", text) >= 0;
+}
+
+bool stored_time(const json_t *value, const char *key, int64_t *ms)
+{
+	*ms = json_integer_value(json_object_get(value, key));
+	return *ms >= 0 && *ms < INT64_MAX / 2 && json_is_integer(json_object_get(value, key));
+}
+
+int store_damaged(const char *id, const char *kind, struct buf *why)
+{
+	return explain(why, -EBADMSG, "%s/%s.%s is damaged; remove it", folder_path, id, kind);
 }
 
 void store_remove(const char *id, const char *kind)

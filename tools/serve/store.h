@@ -1,6 +1,6 @@
 /*
  * The server's files, in STORE_FOLDER of the state folder, where no guest sees them. Each is
- * replaced whole. None is synced: what they describe does not outlast the host either.
+ * replaced whole. None is synced unless asked: a sandbox does not outlast the host either.
  */
 #pragma once
 
@@ -21,6 +21,15 @@ int store_write(const char *id, const char *kind, json_t *value, struct buf *why
 
 /* Fails unless it is an object whose "version" is `version`. */
 int store_read(const char *id, const char *kind, int version, json_t **value, struct buf *why);
+
+int store_sync(const char *id, const char *kind, struct buf *why);
+
+/* Fields of what was read. These return whether there is one that fits. */
+bool stored_text(const json_t *value, const char *key, char *out, size_t size);
+bool stored_time(const json_t *value, const char *key, int64_t *ms);
+
+/* Says that the file is damaged, and returns -EBADMSG. */
+int store_damaged(const char *id, const char *kind, struct buf *why);
 
 void store_remove(const char *id, const char *kind);
 

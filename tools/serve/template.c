@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "net/secret.h"
+#include "tools/agent/exec.h"
 #include "tools/runsbx/flags.h"
 #include "tools/runsbx/handover.h"
 #include "tools/runsbx/message.h"
@@ -94,6 +95,11 @@ static int check_flags(const struct template *template, struct buf *why)
 			return explain(why, -EINVAL,
 				       "--%s is for one run, and serve starts many; leave it out",
 				       flag->name);
+		if (streq(flag->name, "narrow-net"))
+			return explain(
+				why, -EINVAL,
+				"requests replace --narrow-net, so it would bind nobody; use "
+				"--allow-net and --deny-net");
 		if (value[0] == '/' && path_names_descriptor(value))
 			return explain(
 				why, -EINVAL,
@@ -181,6 +187,21 @@ static void note_private_files(struct strlist *globs, const struct options *opti
 	}
 }
 
+/* Once, since the server can no longer tell where it is installed after an upgrade. */
+static int add_agent_flags(struct template *template, struct buf *why)
+{
+	autolist struct strlist words = { 0 };
+	int err = agent_add_flags(&words, why);
+
+	for (size_t i = 0; i < words.count && err == 0; i++) {
+		const char *value;
+		const struct flag *flag = spelled_flag(words.items[i], &value);
+
+		err = apply(template, flag->name, xstrdup(value), why);
+	}
+	return err;
+}
+
 static int finish(struct template *template, const struct options *given, struct buf *why)
 {
 	autolist struct strlist globs = { 0 };
@@ -196,7 +217,7 @@ static int finish(struct template *template, const struct options *given, struct
 	for (size_t i = 0; i < globs.count && err == 0; i++)
 		err = apply(template, "hide", xstrdup(globs.items[i]), &cause);
 	if (err == 0)
-		err = launch_trial(template, &cause);
+		err = add_agent_flags(template, &cause) ?: launch_trial(template, &cause);
 	return err < 0 ? explain(why, err, "template %s: %s", template->name, cause.data) : 0;
 }
 

@@ -1,11 +1,15 @@
 #include "tools/serve/control/routes.h"
 
+#include "tools/runsbx/message.h"
+#include "tools/serve/fields.h"
 #include "tools/serve/log.h"
+#include "tools/serve/remote.h"
 #include "tools/serve/settings.h"
 
 /* The SDKs choose their protocol by this. It has CloseStdin, and keeps uploads multipart. */
 #define ENVD_VERSION "0.5.2"
 
+#define DEFAULT_TIMEOUT_SECONDS 300
 #define MEBIBYTE (1u << 20)
 
 static enum http_status status_of(int err)
@@ -20,7 +24,6 @@ static enum http_status status_of(int err)
 	case EALREADY:
 	case EEXIST:
 	case EHOSTDOWN:
-	case ESTALE:
 		return HTTP_CONFLICT;
 	case E2BIG:
 		return HTTP_TOO_LARGE;
@@ -45,20 +48,61 @@ json_t *describe_failure(const struct request *request, int err, const struct bu
 	return json_pack("{si so}", "code", status_of(err), "message", json_of_text(message));
 }
 
-int control_fail(struct request *request, int err, const struct buf *why)
+int control_conclude(struct request *request, int err, const struct buf *why)
 {
-	http_reply_json(request, status_of(err), describe_failure(request, err, why));
+	if (err == 0)
+		return http_reply_empty(request);
+	if (!http_has_replied(request))
+		http_reply_json(request, status_of(err), describe_failure(request, err, why));
 	return err;
 }
 
-struct sandbox *control_find(struct request *request)
+int control_serve(struct request *request, int (*action)(struct request *, struct sandbox *,
+							 const json_t *body, struct buf *why))
 {
-	struct sandbox *sandbox = registry_find(route_parameter(request));
+	autobuf struct buf why = { 0 };
+	autojson json_t *body = NULL;
+	const int err = http_read_json(request, &body);
 
+	if (err < 0)
+		return err;
+
+	autosandbox struct sandbox *sandbox = registry_find(route_parameter(request));
 	if (!sandbox)
-		http_fail(request, HTTP_NOT_FOUND, "sandbox '%.100s' not found",
-			  route_parameter(request));
-	return sandbox;
+		return http_fail(request, HTTP_NOT_FOUND, "sandbox '%.100s' not found",
+				 route_parameter(request));
+	if (sandbox->record.audited && !streq(http_method(request), "GET"))
+		remote_note(sandbox->record.id, request);
+	return control_conclude(request, action(request, sandbox, body, &why), &why);
+}
+
+int control_timeout(const json_t *body, int64_t lifetime_ms, int64_t *timeout_ms, struct buf *why)
+{
+	int64_t seconds = DEFAULT_TIMEOUT_SECONDS;
+	const int err = field_integer(body, "timeout", 0, INT32_MAX, &seconds, why);
+
+	*timeout_ms = seconds * MS_PER_SEC;
+	/* Clients send the default too, which must do under any policy. */
+	if (err == 0 && *timeout_ms > lifetime_ms && seconds > DEFAULT_TIMEOUT_SECONDS)
+		return explain(
+			why, -EINVAL,
+			"timeout is over the %jd seconds that a sandbox may live here (--timeout)",
+			(intmax_t)(lifetime_ms / MS_PER_SEC));
+	return err;
+}
+
+int control_keep_memory(const json_t *body, const char *name, struct buf *why)
+{
+	bool keep = true;
+	const int err = field_bool(body, name, &keep, why);
+
+	if (err == 0 && !keep)
+		return explain(
+			why, -ENOTSUP,
+			"a paused sandbox always keeps its memory, so %s cannot be false; for its "
+			"files alone, take a snapshot",
+			name);
+	return err;
 }
 
 static json_t *describe_identity(const struct record *record)

@@ -1,4 +1,4 @@
-#include "tools/serve/control/fields.h"
+#include "tools/serve/fields.h"
 
 #include "tools/runsbx/message.h"
 
@@ -7,6 +7,11 @@ json_t *field_get(const json_t *object, const char *name)
 	json_t *value = json_object_get(object, name);
 
 	return json_is_null(value) ? NULL : value;
+}
+
+int field_required(const json_t *object, const char *name, struct buf *why)
+{
+	return field_get(object, name) ? 0 : explain(why, -EINVAL, "%s is missing", name);
 }
 
 int field_bool(const json_t *object, const char *name, bool *out, struct buf *why)
@@ -58,23 +63,30 @@ int field_integer(const json_t *object, const char *name, int64_t least, int64_t
 	return 0;
 }
 
+size_t strings_size(json_t *strings)
+{
+	size_t size = 0;
+
+	for (void *at = json_object_iter(strings); at; at = json_object_iter_next(strings, at))
+		size += strlen(json_object_iter_key(at)) + strlen("=\n") +
+			json_string_length(json_object_iter_value(at));
+	return size;
+}
+
 int field_strings(const json_t *object, const char *name, size_t limit, json_t **out,
 		  struct buf *why)
 {
-	json_t *strings = NULL, *value;
+	json_t *strings = NULL;
 	const int err = field_object(object, name, &strings, why);
-	const char *key;
-	size_t size = 0;
 
 	if (err < 0)
 		return err;
-	json_object_foreach(strings, key, value)
-	{
-		if (!json_is_string(value))
-			return explain(why, -EINVAL, "'%.100s' in %s must be a string", key, name);
-		size += strlen(key) + json_string_length(value) + strlen("=\n");
+	for (void *at = json_object_iter(strings); at; at = json_object_iter_next(strings, at)) {
+		if (!json_is_string(json_object_iter_value(at)))
+			return explain(why, -EINVAL, "'%.100s' in %s must be a string",
+				       json_object_iter_key(at), name);
 	}
-	if (size > limit)
+	if (strings_size(strings) > limit)
 		return explain(why, -E2BIG, "%s is over the limit of %zu bytes", name, limit);
 	*out = strings ? json_incref(strings) : json_object();
 	return 0;
