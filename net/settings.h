@@ -44,6 +44,7 @@ enum setting {
 	SETTING_IDENTITY,         /* as --identity has it */
 	SETTING_CA,               /* PEM: certificates that may vouch for a server */
 	SETTING_ROOTS,            /* the value of SSL_CERT_FILE */
+	SETTING_CA_KEY,           /* PEM: the key of the sandbox's own authority */
 
 	SETTING_NARROW, /* as --narrow-net has it */
 };

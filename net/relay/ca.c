@@ -26,15 +26,20 @@ static bool add_to_subject(X509 *certificate, const char *field, const char *tex
 					  (const unsigned char *)text, -1, -1, 0);
 }
 
-/* The serial number is in the subject too, so that no two authorities share a name. */
+/* The subject follows from the key, so that two authorities share a name only if they share that.
+ */
 static bool set_identity(X509 *certificate, const char *role)
 {
+	unsigned char digest[EVP_MAX_MD_SIZE];
+	unsigned long long print;
 	uint64_t serial;
 
-	if (RAND_bytes((unsigned char *)&serial, sizeof(serial)) != 1)
+	if (RAND_bytes((unsigned char *)&serial, sizeof(serial)) != 1 ||
+	    !X509_pubkey_digest(certificate, EVP_sha256(), digest, NULL))
 		return false;
+	memcpy(&print, digest, sizeof(print));
 
-	autofree char *name = xasprintf("%s %016llx", role, (unsigned long long)serial);
+	autofree char *name = xasprintf("%s %016llx", role, print);
 	return ASN1_INTEGER_set_uint64(X509_get_serialNumber(certificate), serial) &&
 	       add_to_subject(certificate, "O", "runsbx") &&
 	       add_to_subject(certificate, "OU", name);
@@ -61,15 +66,16 @@ static X509 *sign(const struct ca *ca, const struct extension *extensions)
 {
 	autocertificate X509 *made = X509_new();
 	const bool is_leaf = ca->certificate;
+	const EVP_MD *digest = EVP_PKEY_is_a(ca->key, "ED25519") ? NULL : EVP_sha256();
 	X509 *issuer = is_leaf ? ca->certificate : made;
 
 	if (made && X509_set_version(made, X509_VERSION_3) &&
+	    X509_set_pubkey(made, is_leaf ? ca->leaf_key : ca->key) &&
 	    set_identity(made, is_leaf ? "relay" : "sandbox CA") &&
 	    X509_set_issuer_name(made, X509_get_subject_name(issuer)) &&
 	    X509_time_adj_ex(X509_getm_notBefore(made), -1, 0, NULL) &&
 	    X509_time_adj_ex(X509_getm_notAfter(made), is_leaf ? LEAF_DAYS : CA_DAYS, 0, NULL) &&
-	    X509_set_pubkey(made, is_leaf ? ca->leaf_key : ca->key) &&
-	    add_extensions(made, issuer, extensions) && X509_sign(made, ca->key, EVP_sha256()))
+	    add_extensions(made, issuer, extensions) && X509_sign(made, ca->key, digest))
 		return take_ptr(&made);
 	return NULL;
 }
@@ -97,11 +103,11 @@ static void describe_constraints(const struct pattern *hosts, size_t count, stru
 		buf_printf(text, ",permitted;DNS:invalid");
 }
 
-int ca_create(struct ca *ca, const struct pattern *hosts, size_t count)
+int ca_create(struct ca *ca, EVP_PKEY *key, const struct pattern *hosts, size_t count)
 {
 	autobuf struct buf constraints = { 0 };
 
-	*ca = (struct ca){ .key = EVP_EC_gen("P-256"), .leaf_key = EVP_EC_gen("P-256") };
+	*ca = (struct ca){ .key = key ?: EVP_EC_gen("P-256"), .leaf_key = EVP_EC_gen("P-256") };
 	if (!ca->key || !ca->leaf_key)
 		return -EIO;
 	describe_constraints(hosts, count, &constraints);

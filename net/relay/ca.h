@@ -1,6 +1,6 @@
 /*
- * The sandbox's certificate authority. Its key is made here and never leaves this process, and its
- * certificate is good for the hosts that it was made for and no others.
+ * The sandbox's certificate authority. Its key is made here, unless the user gives one, and never
+ * leaves this process. Its certificate is good for the hosts that it was made for and no others.
  */
 #pragma once
 
@@ -18,8 +18,11 @@ struct ca {
 	time_t leaf_time;
 };
 
-/* Free `ca` whatever the result. */
-int ca_create(struct ca *ca, const struct pattern *hosts, size_t count);
+/*
+ * Takes over `key`, or makes one if that is NULL. Whoever trusts one authority with a key trusts
+ * the next too. Free `ca` whatever the result.
+ */
+int ca_create(struct ca *ca, EVP_PKEY *key, const struct pattern *hosts, size_t count);
 void ca_free(struct ca *ca);
 
 int ca_write_pem(const struct ca *ca, struct buf *out);

@@ -8,6 +8,7 @@
 
 #include "net/relay/mediation.h"
 #include "net/relay/tls.h"
+#include "net/relay/token.h"
 #include "net/relay/vault.h"
 
 #define TLS_HANDSHAKE "\x16\x03"
@@ -31,6 +32,12 @@ static char *roots;
 
 int intercept_set(enum setting kind, const char *text, struct buf *why)
 {
+	const char *fault = kind == SETTING_CA_KEY ? tls_use_key(text) : NULL;
+
+	if (fault) {
+		buf_printf(why, "the file of --ca-key %s; " KEY_REMEDY, fault);
+		return -EINVAL;
+	}
 	if (kind == SETTING_ROOTS) {
 		free(roots);
 		roots = xstrdup(text);
@@ -52,7 +59,7 @@ int intercept_prepare(struct buf *ready, struct buf *why)
 			   strerror(-err));
 		return err;
 	}
-	/* After the forks, so that no other process has the key. */
+	/* After the forks, so that no other process has a key that is made here. */
 	err = count ? tls_prepare(hosts, count, roots, ready) : 0;
 	if (err < 0)
 		buf_printf(why, "cannot make the sandbox's certificate; check the host's OpenSSL");

@@ -6,12 +6,14 @@
 
 #include "net/relay/ca.h"
 #include "net/relay/relay.h"
+#include "net/relay/token.h"
 
 #define MAX_ROOTS_SIZE (16u << 20)
 
 static const unsigned char protocols[] = "\x08http/1.1\x08http/1.0";
 
 static struct ca authority;
+static EVP_PKEY *given_key;
 static struct buf roots_text;
 static SSL_CTX *toward_guests, *toward_servers;
 
@@ -101,9 +103,19 @@ static int choose_protocol(SSL *ssl, const unsigned char **chosen, unsigned char
 	return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
+const char *tls_use_key(const char *pem)
+{
+	const char *fault = NULL;
+	struct signer *signer = signer_new(pem, &fault);
+
+	EVP_PKEY_free(given_key);
+	given_key = signer ? signer_into_key(signer) : NULL;
+	return fault;
+}
+
 int tls_prepare(const struct pattern *hosts, size_t count, const char *roots, struct buf *pem)
 {
-	int err = ca_create(&authority, hosts, count);
+	int err = ca_create(&authority, take_ptr(&given_key), hosts, count);
 
 	if (err < 0)
 		return err;

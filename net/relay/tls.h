@@ -10,6 +10,10 @@
 /* Also trusts these certificates, in PEM, to vouch for servers. -EINVAL if one is damaged. */
 int tls_trust(const char *pem);
 
+/* Has the authority use this private key, in PEM. Returns NULL, or a fault as signer_new() has it.
+ */
+const char *tls_use_key(const char *pem);
+
 /*
  * Makes the sandbox's authority for `hosts`, and adds its certificate to `pem`. Servers are checked
  * against `roots`, a file, or the host's usual certificates if that is NULL.

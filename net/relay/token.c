@@ -148,6 +148,14 @@ void signer_free(struct signer *signer)
 	free(signer);
 }
 
+EVP_PKEY *signer_into_key(struct signer *signer)
+{
+	EVP_PKEY *key = take_ptr(&signer->key);
+
+	signer_free(signer);
+	return key;
+}
+
 /* JOSE wants an ECDSA signature as two numbers of fixed width, where OpenSSL gives DER. */
 static bool flatten(struct buf *signature, int width)
 {

@@ -129,10 +129,7 @@ static int set_signer(const char *pem, struct buf *why)
 	vault.signer = signer_new(pem, &fault);
 	if (vault.signer)
 		return 0;
-	buf_printf(why,
-		   "the file of --identity-key %s; make one with openssl genpkey -algorithm EC "
-		   "-pkeyopt ec_paramgen_curve:P-256",
-		   fault);
+	buf_printf(why, "the file of --identity-key %s; " KEY_REMEDY, fault);
 	return -EINVAL;
 }
 

@@ -25,6 +25,10 @@ $(BUILD)/fuzzer-record $(BUILD)/fuzzer-audit_log: $(BUILD)/libtools.a \
 $(BUILD)/fuzzer-record $(BUILD)/fuzzer-audit_log: FUZZ_LIBS = $(BUILD)/libtools.a $(LIBRARY) \
 	-ljansson -lnettle
 
+$(BUILD)/fuzzer-checkpoint_file: $(BUILD)/libtools.a \
+	$(call objects,$(filter-out %/main.c,$(CHECKPOINT_SOURCES)))
+$(BUILD)/fuzzer-checkpoint_file: FUZZ_LIBS = $(BUILD)/libtools.a $(LIBRARY) $(CHECKPOINT_LIBS)
+
 $(BUILD)/fuzzer-policy: $(BUILD)/libtools.a
 $(BUILD)/fuzzer-policy: FUZZ_LIBS = $(BUILD)/libtools.a $(LIBRARY)
 

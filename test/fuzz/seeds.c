@@ -92,29 +92,56 @@ static void save_greetings(void)
 			       "GET / HTTP/1.1\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n");
 }
 
-static void save_transfer(void)
+static const struct change changes[] = {
+	{ CHANGE_PUT, "", "", .mode = S_IFDIR | 0755, .identity.mount = "/" },
+	{ CHANGE_PUT, "a", "", .mode = S_IFDIR | 0755 },
+	{ CHANGE_PUT, "a/b/f", "", .mode = S_IFREG | 0644, .size = 1 },
+	{ CHANGE_PUT, "a/s", "..", .mode = S_IFLNK | 0777 },
+	{ CHANGE_LINK, "h", "a/b/f" },
+	{ CHANGE_OPAQUE, "a", "" },
+	{ CHANGE_REMOVE, "a/b", "" },
+	{ CHANGE_PUT, "a", "", .mode = S_IFIFO | 0644 },
+};
+
+/* An `exact` one is a checkpoint's. */
+static void save_transfer(bool exact)
 {
-	static const struct change changes[] = {
-		{ CHANGE_PUT, "a", "", .mode = S_IFDIR | 0755 },
-		{ CHANGE_PUT, "a/b/f", "", .mode = S_IFREG | 0644, .size = 1 },
-		{ CHANGE_PUT, "a/s", "..", .mode = S_IFLNK | 0777 },
-		{ CHANGE_LINK, "h", "a/b/f" },
-		{ CHANGE_OPAQUE, "a", "" },
-		{ CHANGE_REMOVE, "a/b", "" },
-		{ CHANGE_PUT, "a", "", .mode = S_IFIFO | 0644 },
-	};
 	struct transfer transfer = { .socket = -1 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(changes); i++) {
-		const enum contents_kind contents = changes[i].size ? CONTENTS_LENT : CONTENTS_NONE;
+		struct record record = { RECORD_CHANGE, changes[i],
+					 changes[i].size ? CONTENTS_LENT : CONTENTS_NONE, -1 };
 
-		transfer_put(&transfer,
-			     &(struct record){ RECORD_CHANGE, changes[i], contents, -1 });
+		record.change.identity.known = exact;
+		transfer_put(&transfer, &record);
 	}
 	transfer_put(&transfer, &(struct record){ .type = RECORD_END });
 	save("import", transfer.queue.data + sizeof(uint32_t),
 	     transfer.queue.length - sizeof(uint32_t));
 	transfer_free(&transfer);
+}
+
+static void save_checkpoint_layer(void)
+{
+	autobuf struct buf seed = { 0 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(changes); i++) {
+		autobuf struct buf record = { 0 };
+
+		change_encode_identity(&record, &changes[i].identity);
+		change_encode(&record, &changes[i]);
+		buf_put_u32(&seed, (uint32_t)record.length);
+		buf_append(&seed, record.data, record.length);
+		if (!changes[i].size)
+			continue;
+		buf_put_u64(&seed, 0);
+		buf_put_u64(&seed, 1);
+		buf_append(&seed, "x", 1);
+		buf_put_u64(&seed, 0);
+		buf_put_u64(&seed, 0);
+	}
+	buf_put_u32(&seed, 0);
+	save("checkpoint_file", seed.data, seed.length);
 }
 
 static void save_image(void)
@@ -168,7 +195,9 @@ int main(void)
 	save_text("walk", "d a\nd b\nc a\nm /a /b/a\nl ../../..\nr /b/a\nl ..\ns /x /x\nl /x/\n");
 	save_payloads();
 	save_frames();
-	save_transfer();
+	save_transfer(false);
+	save_transfer(true);
+	save_checkpoint_layer();
 	save_image();
 	save_conversations();
 	return 0;

@@ -497,6 +497,45 @@ def trust_reaches_another_root_and_no_snapshot() -> None:
     assert VALUE.encode() not in archive and b"CERTIFICATE" not in archive
 
 
+def restored_processes_keep_placeholders_and_trust() -> None:
+    from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+
+    server = Server(CERTIFICATE)
+    client = f"""import os, ssl, urllib.request as web
+trusted = ssl.create_default_context(cafile="/dev/runsbx/ca.pem")
+request = web.Request("{server.url}", headers={{"Authorization": os.environ["TOKEN"]}})
+os.mkfifo("ask"), os.mkfifo("answer")
+while open("ask").read():
+    try:
+        answer = web.urlopen(request, context=trusted).read().decode()
+    except OSError as error:
+        answer = type(error.reason).__name__
+    with open("answer", "w") as pipe:
+        pipe.write(answer.strip())"""
+
+    def ask(name: str) -> str:
+        return runsbx("exec", name, "sh", "-c",
+                      "until test -p answer; do sleep 0.02; done; echo >ask; cat answer")
+
+    Path("key.pem").write_bytes(private_pem(ec.generate_private_key(ec.SECP256R1())))
+    Path("other.pem").write_bytes(private_pem(ed25519.Ed25519PrivateKey.generate()))
+    flags = [*network(), *secret(server), "--detach", "--timeout=120"]
+    try:
+        runsbx("run", "a", *flags, "--ca-key=key.pem", "--", "/usr/bin/python3", "-c", client)
+        equal(ask("a"), STARS)
+        runsbx("fork", "a", "twin", "--memory", "--detach")
+        runsbx("checkpoint", "a", "--file=saved")
+        runsbx("restore", "same", "--file=saved", *flags, "--ca-key=key.pem", TOKEN="made-up-anew")
+        runsbx("restore", "other", "--file=saved", *flags, "--ca-key=other.pem")
+        equal([ask("twin"), ask("same"), ask("other")],
+              [STARS, "*" * len("made-up-anew"), "SSLCertVerificationError"])
+        runsbx("exec", "other", "sh", "-ec", f"{CURL} {server.url}; test ! -e other.pem")
+        equal(server.authorizations(), [VALUE, VALUE, "made-up-anew", VALUE])
+    finally:
+        subprocess.run(words("delete", "--force", "a", "twin", "same", "other"),
+                       env=environment(), capture_output=True)
+
+
 def identity_tokens_verify() -> None:
     import jwt
     from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa

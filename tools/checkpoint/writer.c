@@ -4,7 +4,7 @@
 
 /* Both are chosen for the speed of reading: a chunk stays in the processor's cache. */
 #define CHUNK_SIZE (256u << 10)
-#define COMPRESSION_LEVEL (-1)
+#define COMPRESSION_LEVEL (-3)
 
 static int emit(const struct chunk_writer *writer, const void *data, size_t size)
 {

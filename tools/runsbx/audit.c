@@ -57,24 +57,9 @@ int audit_hide(const struct options *options, struct rule_set *rules, struct buf
 
 int audit_check_outputs(const struct options *options, struct buf *why)
 {
-	const struct {
-		const char *flag, *path;
-	} outputs[] = {
-		{ "--report", options->report },
-		{ "--trace", options->trace },
-		{ "--export-tar", options->export_tar },
-		{ "--sync-tar", options->sync_tar },
-	};
+	const char *const kept[] = { options->audit.file, options->audit.key_file };
 
-	for (size_t i = 0; i < ARRAY_SIZE(outputs); i++) {
-		if (path_would_overwrite(outputs[i].path, options->audit.file) ||
-		    path_would_overwrite(outputs[i].path, options->audit.key_file))
-			return explain(why, -EINVAL,
-				       "%s %s would overwrite the audit log or its key; give it a "
-				       "file of its own",
-				       outputs[i].flag, outputs[i].path);
-	}
-	return 0;
+	return outputs_spare(options, kept, ARRAY_SIZE(kept), "the audit log or its key", why);
 }
 
 static bool is_same_file(int fd, const struct stat *file)
@@ -293,6 +278,11 @@ static void record_start(const struct run *run)
 	record_flags(&record, run->options);
 	record_variables(&record, run->options);
 	record_text(&record, "import", run->options->import_tar ?: run->options->sync_tar);
+	if (run->restore.wanted) {
+		record_text(&record, "checkpoint", run->options->file);
+		record_text(&record, "memory_of", run->restore.parent);
+		record_flag(&record, "any_user", run->restore.parent || run->options->any_user);
+	}
 	record_labels(&record, run->options);
 	record_send(&record);
 	for (size_t i = 0; i < mounts->count; i++) {
@@ -485,6 +475,8 @@ void audit_result(struct run *run)
 		record_number(&record, "cpu_ms", outcome->command.cpu_ms);
 		record_number(&record, "peak_memory_bytes", outcome->command.peak_memory_bytes);
 	}
+	if (outcome->checkpointed)
+		record_flag(&record, "checkpointed", true);
 	record_text(&record, "failure", outcome->failure ? outcome->why.data : NULL);
 	record_send(&record);
 	if (run->options->audit.file)

@@ -552,6 +552,13 @@ const struct flag flags[] = {
 		.set = add_ca_file,
 	},
 	{
+		.name = "ca-key",
+		.value = "FILE",
+		.help = "key of the sandbox's CA, to outlast a checkpoint",
+		.expects = "a file",
+		.set = set_ca_key,
+	},
+	{
 		.heading = "Results",
 		.name = "keep",
 		.value = "PATH",

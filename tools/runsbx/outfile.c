@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "tools/runsbx/message.h"
+#include "tools/runsbx/options.h"
 #include "tools/runsbx/paths.h"
 
 #define OWNER_ONLY (S_IRUSR | S_IWUSR)
@@ -145,4 +146,28 @@ void outfile_close(struct outfile *file)
 	discard(file);
 	close_fd(&file->folder);
 	free(take_ptr(&file->name));
+}
+
+int outputs_spare(const struct options *options, const char *const *kept, size_t count,
+		  const char *what, struct buf *why)
+{
+	const struct {
+		const char *flag, *path;
+	} outputs[] = {
+		{ "--report", options->report },
+		{ "--trace", options->trace },
+		{ "--export-tar", options->export_tar },
+		{ "--sync-tar", options->sync_tar },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(outputs); i++) {
+		for (size_t j = 0; j < count; j++) {
+			if (path_would_overwrite(outputs[i].path, kept[j]))
+				return explain(
+					why, -EINVAL,
+					"%s %s would overwrite %s; give it a file of its own",
+					outputs[i].flag, outputs[i].path, what);
+		}
+	}
+	return 0;
 }

@@ -35,3 +35,9 @@ int outfile_commit(struct outfile *file, struct buf *why);
 /* Discards what was not committed. */
 void outfile_close(struct outfile *file);
 #define autooutfile __attribute__((cleanup(outfile_close)))
+
+struct options;
+
+/* Refuses flags that would write over one of the files `kept`, of which any may be NULL. */
+int outputs_spare(const struct options *options, const char *const *kept, size_t count,
+		  const char *what, struct buf *why);

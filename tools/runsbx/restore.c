@@ -71,15 +71,9 @@ int restore_prepare(struct run *run, struct buf *why)
 {
 	const struct options *options = run->options;
 
-	if (!run->restore.wanted)
+	if (!run->restore.wanted || !options->key_file)
 		return 0;
-	if (options->import_tar || options->sync_tar)
-		return explain(why, -EINVAL,
-			       "a checkpoint brings its own files; leave out --%s-tar",
-			       options->import_tar ? "import" : "sync");
-	return options->key_file
-		       ? secrets_hide_file(&run->plan.rules, "--key-file", options->key_file, why)
-		       : 0;
+	return secrets_hide_file(&run->plan.rules, "--key-file", options->key_file, why);
 }
 
 int restore_before_command(struct run *run, struct buf *why)
@@ -131,12 +125,31 @@ void restore_free(struct restore *restore)
 	description_free(&restore->description);
 }
 
+static int check_flags(const struct options *options, struct buf *why)
+{
+	const char *const kept[] = { options->file, options->key_file };
+
+	if (!options->file)
+		return explain(why, -EINVAL,
+			       "restore needs a checkpoint to read; name it with --file");
+	if (options->import_tar || options->sync_tar)
+		return explain(why, -EINVAL,
+			       "a checkpoint brings its own files; leave out --%s-tar",
+			       options->import_tar ? "import" : "sync");
+	if (options->passed_fd_count)
+		return explain(why, -EINVAL,
+			       "restored processes get only the standard streams; leave out "
+			       "--pass-fd");
+	return outputs_spare(options, kept, ARRAY_SIZE(kept), "the checkpoint or its key", why);
+}
+
 int verb_restore(const struct options *options)
 {
 	autorun struct run run = RUN_INIT(options);
+	autobuf struct buf why = { 0 };
 
-	if (!options->file) {
-		complain("restore needs a checkpoint to read; name it with --file");
+	if (check_flags(options, &why) < 0) {
+		complain(why.data);
 		return EXIT_RUNSBX_FAILED;
 	}
 	run.id = options->operands[0];

@@ -58,6 +58,12 @@ int set_identity_key(struct options *options, const char *value)
 	return 0;
 }
 
+int set_ca_key(struct options *options, const char *value)
+{
+	options->secret.ca_key = value;
+	return 0;
+}
+
 int add_ca_file(struct options *options, const char *value)
 {
 	strlist_add(&options->secret.ca_files, xstrdup(value));

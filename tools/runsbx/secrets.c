@@ -127,6 +127,9 @@ int secrets_plan(struct plan *plan, const struct options *all, struct buf *why)
 	if (options->identity_key && !options->identities.count)
 		return explain(why, -EINVAL,
 			       "--identity-key has nothing to sign; add --identity SPIFFE-ID@HOST");
+	if (options->ca_key && !options->secrets.count && !options->identities.count)
+		return explain(why, -EINVAL,
+			       "--ca-key has nothing to sign; add --secret or --identity");
 	if (!options->secrets.count && !options->identities.count && !options->ca_files.count)
 		return 0;
 	for (size_t i = 0; i < ARRAY_SIZE(trust_variables); i++)
@@ -135,6 +138,8 @@ int secrets_plan(struct plan *plan, const struct options *all, struct buf *why)
 				      trust_variables[i].file));
 	if (options->identity_key)
 		err = secrets_hide_file(&plan->rules, "--identity-key", options->identity_key, why);
+	if (options->ca_key && err == 0)
+		err = secrets_hide_file(&plan->rules, "--ca-key", options->ca_key, why);
 	for (size_t i = 0; i < options->secrets.count && err == 0; i++)
 		err = plan_secret(plan, options->secrets.items[i], &all->env, why);
 	return err;
@@ -307,6 +312,16 @@ static int load_identities(struct buf *settings, const struct secret_options *op
 	return 0;
 }
 
+static int load_ca_key(struct buf *settings, const char *path, struct buf *why)
+{
+	autobuf struct buf key = { 0 };
+	const int err = read_file(path, "--ca-key", &key, why);
+
+	if (err == 0)
+		settings_add(settings, SETTING_CA_KEY, key.data);
+	return err;
+}
+
 /* Takes the certificates alone, since a private key often shares their file. */
 static int load_ca_file(struct buf *certificates, const char *path, struct buf *why)
 {
@@ -351,6 +366,8 @@ int secrets_load(struct run *run, struct buf *why)
 		describe_commands(&secrets->settings, options);
 	if (options->identity_key)
 		err = load_identities(&secrets->settings, options, run->id, why);
+	if (options->ca_key && err == 0)
+		err = load_ca_key(&secrets->settings, options->ca_key, why);
 	for (size_t i = 0; i < options->secrets.count && err == 0; i++)
 		err = load_secret(run, options->secrets.items[i], why);
 	if (err < 0)
