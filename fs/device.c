@@ -68,13 +68,20 @@ static int open_host_device(struct node *node, const char *name, int flags)
 	return take_fd(&fd);
 }
 
-static int open_plain(struct node *node, const struct actor *actor, int flags)
+const char *device_name(unsigned int minor)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(plain_devices); i++) {
-		if (minor(node->attr.rdev) == plain_devices[i].minor)
-			return open_host_device(node, plain_devices[i].name, flags);
+		if (minor == plain_devices[i].minor)
+			return plain_devices[i].name;
 	}
-	return -ENXIO;
+	return NULL;
+}
+
+static int open_plain(struct node *node, const struct actor *actor, int flags)
+{
+	const char *name = device_name(minor(node->attr.rdev));
+
+	return name ? open_host_device(node, name, flags) : -ENXIO;
 }
 
 void dev_fs_add(struct mount *dev, const char *name, struct node_spec spec)

@@ -87,6 +87,14 @@ static void note_open(struct fifo *fifo, enum side side)
 	waitq_wake(&fifo->sleepers);
 }
 
+void fifo_await_writer(struct node *node)
+{
+	struct fifo *fifo = node->fifo;
+
+	if (fifo && fifo->stand_in_writer < 0)
+		fifo->stand_in_writer = content_open(fifo->pipe, O_WRONLY | O_NONBLOCK);
+}
+
 static int open_first(struct node *node, const struct actor *actor, int flags)
 {
 	struct fifo *fifo = node->fifo;
@@ -104,8 +112,8 @@ static int open_first(struct node *node, const struct actor *actor, int flags)
 		note_open(fifo, READERS);
 	if (access != O_RDONLY)
 		note_open(fifo, WRITERS);
-	if (!met && flags & O_NONBLOCK && fifo->stand_in_writer < 0)
-		fifo->stand_in_writer = content_open(fifo->pipe, O_WRONLY | O_NONBLOCK);
+	if (!met && flags & O_NONBLOCK)
+		fifo_await_writer(node);
 	if (met || flags & O_NONBLOCK)
 		return take_fd(&fd);
 

@@ -12,4 +12,7 @@ int fifo_open(struct node *node, const struct actor *actor, int flags);
  */
 bool fifo_resume_open(const struct actor *actor, int flags, int *result);
 
+/* Keeps the readers of an open FIFO from seeing a hang-up until a writer has come and gone. */
+void fifo_await_writer(struct node *node);
+
 void fifo_free(struct fifo *fifo); /* takes NULL */

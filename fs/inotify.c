@@ -305,8 +305,45 @@ int inotify_of_fd(const struct actor *actor, int fd, struct inotify **out)
 
 	if (err < 0)
 		return err;
-	if (node->ops != &instance_ops)
-		return -EINVAL;
-	*out = container_of(node, struct inotify, node);
+	*out = inotify_of_node(node);
+	return *out ? 0 : -EINVAL;
+}
+
+struct inotify *inotify_of_node(struct node *node)
+{
+	return node->ops == &instance_ops ? container_of(node, struct inotify, node) : NULL;
+}
+
+int inotify_visit(struct inotify *inotify,
+		  int (*visit)(int number, uint32_t mask, struct node *node, void *context),
+		  void *context)
+{
+	list_for_each(mark, &inotify->watches, struct mark, sibling) {
+		const int err = visit(mark->number, mark->mask, mark->node, context);
+
+		if (err < 0)
+			return err;
+	}
 	return 0;
+}
+
+int inotify_last_number(const struct inotify *inotify)
+{
+	return inotify->last_number;
+}
+
+void inotify_skip_numbers(struct inotify *inotify, int last)
+{
+	inotify->last_number = MAX(inotify->last_number, last);
+}
+
+void inotify_copy_backlog(const struct inotify *inotify, struct buf *events)
+{
+	event_queue_copy_backlog(&inotify->queue, events);
+}
+
+void inotify_post(struct inotify *inotify, int number, uint32_t mask, uint32_t cookie,
+		  const char *name)
+{
+	event_queue_add(&inotify->queue, number, mask, cookie, name);
 }

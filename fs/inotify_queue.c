@@ -159,3 +159,9 @@ void event_queue_add(struct event_queue *queue, int number, uint32_t mask, uint3
 	else
 		enqueue(queue, event_new(number, mask, cookie, name));
 }
+
+void event_queue_copy_backlog(const struct event_queue *queue, struct buf *packets)
+{
+	list_for_each(event, &queue->backlog, struct queued_event, link)
+		buf_append(packets, event->packet, event->size);
+}

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "platform/buf.h"
 #include "platform/loop.h"
 
 struct event_queue {
@@ -33,3 +34,6 @@ void event_queue_add(struct event_queue *queue, int number, uint32_t mask, uint3
 
 /* Tells the guest that events were lost. */
 void event_queue_overflow(struct event_queue *queue);
+
+/* Adds the packets that the socket has had no room for. */
+void event_queue_copy_backlog(const struct event_queue *queue, struct buf *packets);

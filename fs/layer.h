@@ -96,3 +96,32 @@ uint64_t layer_next_ino(void);
 
 /* Frees the numbers below `limit` for layer_set_ino(): new nodes in `top` get others. */
 void layer_retire_inos(struct node *top, uint64_t limit);
+
+bool layer_is_changed(struct node *node);
+
+/* The memfd that guests write a regular file in, or NULL before its copy-up. */
+const struct content *layer_content(struct node *node);
+
+static inline bool layer_is_private(struct node *node)
+{
+	return layer_content(node) != NULL;
+}
+
+/* Opens what a regular file is, or was, read from until its copy-up. */
+int layer_open_source(struct node *node, struct stat *st);
+
+/* Has a file that was unlinked from where it was last found note another of its names. */
+void layer_find_link(struct node *node);
+
+/*
+ * Makes a node that has no link, and was last `name` in `dir`. With no `dir` it is like a memfd,
+ * and `name` is its whole text. Takes over `fd`, the memfd of a regular file.
+ */
+int layer_make_unlinked(struct node *dir, const char *name, const struct attr *attr, int fd,
+			struct node **out);
+
+/* Adds a u64 and a string for each name in a folder: positions in its listing derive from those. */
+void layer_list_order(struct node *dir, struct buf *order);
+
+/* Gives the names those numbers again. It may take several calls, each going on from the last. */
+int layer_restore_order(struct node *dir, struct reader *order);

@@ -93,6 +93,44 @@ static struct pty *find(unsigned int number)
 	return NULL;
 }
 
+struct node *pty_node(unsigned int number)
+{
+	struct pty *pty = find(number);
+
+	return pty ? &pty->node : NULL;
+}
+
+static struct pty *find_named(const char *name)
+{
+	list_for_each(pty, &ptys, struct pty, link)
+		if (streq(pty->node.name, name) && has_master(pty))
+			return pty;
+	return NULL;
+}
+
+/* Names it by the first number from `number` on that no other has. */
+static void place(struct node *slave, unsigned int number)
+{
+	char name[16];
+
+	do
+		format_into(name, sizeof(name), "%u", number++);
+	while (find_named(name));
+	node_place(slave, devpts.root, name);
+}
+
+void pty_rename(struct node *slave, unsigned int number)
+{
+	char name[16];
+
+	format_into(name, sizeof(name), "%u", number);
+
+	struct pty *holder = find_named(name);
+	node_place(slave, devpts.root, name);
+	if (holder && &holder->node != slave)
+		place(&holder->node, 0);
+}
+
 size_t pty_count(void)
 {
 	size_t count = 0;
@@ -145,7 +183,6 @@ static void insert(struct pty *pty)
 /* Takes over `*pin` if it succeeds. */
 static int add(int *pin, const struct cred *owner)
 {
-	char name[16];
 	struct stat st;
 
 	if (fstat(*pin, &st) < 0 || !is_slave(&st))
@@ -163,8 +200,7 @@ static int add(int *pin, const struct cred *owner)
 	pty->node.attr.uid = owner->uid.fs;
 	pty->node.attr.gid = TTY_GROUP;
 	pty->node.attr.rdev = st.st_rdev;
-	format_into(name, sizeof(name), "%u", number_of(pty));
-	node_place(&pty->node, devpts.root, name);
+	place(&pty->node, number_of(pty));
 	handle_register(&pty->handle, &pty->node, &st);
 	insert(pty);
 	return 0;
@@ -234,21 +270,33 @@ static int open_controlling(struct node *node, const struct actor *actor, int fl
 	return pty ? open_pty(pty, flags) : -ENXIO;
 }
 
-int pty_open_peer(const struct actor *actor, int master, int flags)
+/* All masters share one inode, but the host tells each one's number here. */
+static int number_of_master(pid_t tid, int master)
 {
 	char name[32], info[512];
 	uint64_t number;
 
-	/* All masters share one inode, but the host tells each one's number here. */
 	format_into(name, sizeof(name), "fdinfo/%d", master);
-	if (procfs_read(actor->tid, name, info, sizeof(info)) < 0)
+	if (procfs_read(tid, name, info, sizeof(info)) < 0)
 		return -EBADF;
-	if (procfs_field(info, "tty-index", 10, &number) < 0) {
-		struct stat st;
+	return procfs_field(info, "tty-index", 10, &number) < 0 ? -ENOTTY : (int)number;
+}
 
+struct node *pty_node_of_master(pid_t tid, int master)
+{
+	const int number = number_of_master(tid, master);
+
+	return number < 0 ? NULL : pty_node((unsigned int)number);
+}
+
+int pty_open_peer(const struct actor *actor, int master, int flags)
+{
+	const int number = number_of_master(actor->tid, master);
+	struct stat st;
+
+	if (number < 0)
 		return procfs_stat_fd(actor->tid, master, &st) == 0 && is_slave(&st) ? -EIO
-										     : -ENOTTY;
-	}
+										     : number;
 
 	struct pty *pty = find((unsigned int)number);
 
@@ -270,8 +318,7 @@ bool pty_open_acquires(const struct actor *actor, int fd, int flags)
 static int devpts_lookup(struct node *dir, const struct actor *actor, const char *name,
 			 struct node **out)
 {
-	int number = parse_index(name);
-	struct pty *pty = number >= 0 ? find((unsigned int)number) : NULL;
+	struct pty *pty = find_named(name);
 
 	if (!pty && !streq(name, "ptmx"))
 		return -ENOENT;

@@ -1,7 +1,8 @@
 /*
  * Pseudo-terminals: /dev/ptmx, /dev/tty and the devpts mount.
  *
- * Each is a real pty of the host's, under the host's number. The sentry keeps neither end open, or
+ * Each is a real pty of the host's, named by the host's number unless a restore has given that name
+ * to another. The sentry keeps neither end open, or
  * hang-ups would be lost. It keeps an O_PATH descriptor of the slave instead, and reaches a slave
  * only through that. The descriptor dies with the master, so it never leads to a stranger's pty
  * that has come to have the same number.
@@ -30,3 +31,12 @@ bool pty_open_acquires(const struct actor *actor, int fd, int flags);
 
 /* How many have a master. */
 size_t pty_count(void);
+
+/* The slave of the host's pty `number`, without a reference. NULL unless it has a master. */
+struct node *pty_node(unsigned int number);
+
+/* The same, by the thread's descriptor of the master. */
+struct node *pty_node_of_master(pid_t tid, int master);
+
+/* Makes `slave` /dev/pts/NUMBER. One that had that name gets another. */
+void pty_rename(struct node *slave, unsigned int number);

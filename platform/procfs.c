@@ -173,6 +173,7 @@ int procfs_process_stat(pid_t pid, struct process_stat *out)
 	out->group = (pid_t)field[5];
 	out->session = (pid_t)field[6];
 	out->terminal = (uint32_t)field[7];
+	out->foreground = (pid_t)field[8];
 	out->cpu = (uint64_t)(field[14] + field[15]);
 	out->children_cpu = (uint64_t)(field[16] + field[17]);
 	out->resident_pages = (uint64_t)field[24];

@@ -40,6 +40,7 @@ struct process_stat {
 	char state;
 	pid_t parent, group, session;
 	dev_t terminal;
+	pid_t foreground; /* that terminal's group */
 	/* In clock ticks: its own, and that of the children that it has waited for. */
 	uint64_t cpu, children_cpu;
 	uint64_t resident_pages;

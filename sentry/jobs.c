@@ -3,6 +3,7 @@
 #include "fs/overlay.h"
 #include "fs/quota.h"
 #include "platform/zygote.h"
+#include "sentry/checkpoint/areas.h"
 #include "sentry/dispatch.h"
 #include "sentry/launch.h"
 #include "sentry/limits.h"
@@ -321,6 +322,7 @@ static int begin_birth(struct job *job, struct refusal *refusal)
 				      refusal);
 	if (err < 0)
 		return err;
+	descriptors_note_command(job->fds, job->spec.fd_numbers, job->spec.fd_count, job == first);
 	err = zygote_spawn(&request, on_birth);
 	return err < 0 ? launch_explain(SPAWN_FORK, err, refusal) : 0;
 }

@@ -94,20 +94,29 @@ static void offer_to_ancestors(pid_t pid, int number, const struct fd_info *old,
 	}
 }
 
+int lock_take_swap(struct task *task, int *number, int *flags)
+{
+	autofree struct lock_swap *swap = take_ptr(&task->process->lock_swap);
+	autoclose int fd = swap ? swap->fd : -1;
+	struct fd_info info;
+
+	if (fd < 0 || !holds(task->tracee.tid, swap->number, &swap->old, &info))
+		return -ENOENT;
+	*number = swap->number;
+	*flags = info.flags;
+	return take_fd(&fd);
+}
+
 long lock_catch_up(struct task *task, trap_step *then)
 {
-	int nr = task->tracee.call.nr;
-	struct fd_info info;
+	int nr = task->tracee.call.nr, number, flags;
 
 	/* A clone that follows a swap would run with signals held, and pass that on. */
 	if (!task->process->lock_swap || nr == __NR_clone || nr == __NR_fork || nr == __NR_vfork)
 		return 0;
 
-	autofree struct lock_swap *swap = take_ptr(&task->process->lock_swap);
-	autoclose int fd = swap->fd;
-	if (fd < 0 || !holds(task->tracee.tid, swap->number, &swap->old, &info))
-		return 0;
-	return trap_install_fd(&task->tracee, take_fd(&fd), swap->number, info.flags, then);
+	const int fd = lock_take_swap(task, &number, &flags);
+	return fd < 0 ? 0 : trap_install_fd(&task->tracee, fd, number, flags, then);
 }
 
 /* Puts an inode of the sandbox's own behind the descriptor, at the same offset. */

@@ -16,4 +16,7 @@ long lock_serve(struct task *task, const struct syscall *call);
  */
 long lock_catch_up(struct task *task, trap_step *then);
 
+/* Leaves that swap to the caller: returns the descriptor that is due at `number`, or -ENOENT. */
+int lock_take_swap(struct task *task, int *number, int *flags);
+
 void lock_swap_free(struct lock_swap *swap); /* takes NULL */

@@ -140,6 +140,8 @@ int copy_up(struct overlay_node *node, const struct actor *actor, bool empty)
 	if (file->copy_up && empty)
 		copy_up_free(file->copy_up);
 	err = file->copy_up ? -EINPROGRESS : start(node, empty);
+	while (err == -EINPROGRESS && !actor->waiter)
+		err = run_slice(file->copy_up);
 	if (err == -EINPROGRESS)
 		return wait_on(actor->waiter, &file->copy_up->waiters, -ERESTARTNOINTR);
 	return err;

@@ -54,6 +54,7 @@ static void take_slot(struct entry *entry)
 		folder->slots = xreallocarray(folder->slots, folder->capacity, sizeof(struct slot));
 	}
 	entry->serial = ++folder->last_serial;
+	entry->ordered = false;
 	folder->slots[folder->length++] = (struct slot){ entry->serial, entry };
 }
 

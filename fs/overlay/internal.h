@@ -28,6 +28,7 @@ struct entry {
 	unsigned char type;
 	enum entry_state state : 8;
 	bool in_image; /* the host has this name, whatever it stands for now */
+	bool ordered;  /* its serial is from layer_restore_order() */
 	char name[];
 };
 
@@ -46,6 +47,7 @@ struct folder {
 	uint32_t epoch;
 	unsigned int questions; /* about its files, since it was last read ahead */
 	bool read_ahead;        /* all of it has been */
+	uint64_t ordered;       /* the last serial that layer_restore_order() gave */
 };
 
 struct file {
@@ -199,5 +201,6 @@ void entry_save_base(struct entry *entry);
 
 /* copy_up.c */
 
-/* Gives an image file contents in memory: the host's, or none if `empty`. May sleep. */
+/* Gives an image file contents in memory: the host's, or none if `empty`. May sleep, unless
+ * the actor has no waiter. */
 int copy_up(struct overlay_node *node, const struct actor *actor, bool empty);

@@ -2,6 +2,7 @@
 #include "fs/overlay.h"
 
 #include "fs/image.h"
+#include "fs/layer.h"
 #include "fs/overlay/internal.h"
 #include "fs/quota.h"
 #include "fs/xattr.h"
@@ -206,28 +207,65 @@ struct mount *memory_fs_new(const char *type, mode_t root_mode)
 	return mount;
 }
 
-int overlay_adopt_memfd(int fd, const char *name, const struct actor *actor)
+static struct mount *memfd_mount(void)
 {
 	static struct mount mount = { .type = "tmpfs", .magic = TMPFS_MAGIC, .anonymous = true };
+
+	if (!mount.dev)
+		mount.dev = mount_new_dev();
+	return &mount;
+}
+
+/* Takes over `fd`, which only a regular file has. */
+static int new_unlinked(struct mount *mount, const struct node_spec *spec, int fd,
+			struct node **out)
+{
+	autoclose int memfd = fd;
+	struct content *content = NULL;
+	int err = quota_check(QUOTA_NODE_BYTES);
+
+	if (err == 0 && S_ISREG(spec->mode))
+		err = content_adopt(take_fd(&memfd), &content);
+	if (err < 0)
+		return err;
+
+	autonode struct node *node = &new_node(mount, spec)->node;
+	node->attr.nlink = 0;
+	err = content ? file_set_content(overlay_node_of(node), content) : 0;
+	if (err == 0)
+		*out = take_ptr(&node);
+	return err;
+}
+
+int layer_make_unlinked(struct node *dir, const char *name, const struct attr *attr, int fd,
+			struct node **out)
+{
+	const struct node_spec spec = { .mode = attr->mode, .uid = attr->uid, .gid = attr->gid };
+	const int err = new_unlinked(dir ? dir->mount : memfd_mount(), &spec, fd, out);
+
+	if (err < 0)
+		return err;
+	if (attr->ino)
+		layer_set_ino(*out, attr->ino);
+	node_place(*out, dir, name);
+	(*out)->unlinked = dir != NULL;
+	if (S_ISREG(attr->mode))
+		file_mark_busy(overlay_node_of(*out));
+	return 0;
+}
+
+int overlay_adopt_memfd(int fd, const char *name, const struct actor *actor)
+{
 	const struct node_spec spec = { .mode = S_IFREG | ACCESSPERMS,
 					.uid = actor->cred->uid.fs,
 					.gid = actor->cred->gid.fs };
 	autofree char *text = xasprintf("/memfd:%s (deleted)", name);
-	autoclose int memfd = fd;
-	struct content *content;
-	int err = quota_check(QUOTA_NODE_BYTES);
+	autonode struct node *node = NULL;
+	const int err = new_unlinked(memfd_mount(), &spec, fd, &node);
 
-	if (err >= 0)
-		err = content_adopt(take_fd(&memfd), &content);
 	if (err < 0)
 		return err;
-	if (!mount.dev)
-		mount.dev = mount_new_dev();
-
-	autonode struct node *node = &new_node(&mount, &spec)->node;
-	node->attr.nlink = 0;
 	node_place(node, NULL, text);
-	err = file_set_content(overlay_node_of(node), content);
 	/* Reopened, since content_in_use() cannot see a memfd's first open file. */
-	return err < 0 ? err : node->ops->open(node, actor, O_RDWR);
+	return node->ops->open(node, actor, O_RDWR);
 }

@@ -32,12 +32,21 @@ int inodes_check_mapping(const struct task *task, const struct mapping *mapping,
 /* Names the mapping's inode, and puts what parts the restore needs for that and has not had yet. */
 int inodes_save_mapping(struct saver *saver, struct task *task, const struct mapping *mapping,
 			inode_id *id);
+
+/* The same for a node that `task` uses otherwise, such as its working folder. It may be unlinked.
+ */
+int inodes_save_node(struct saver *saver, const struct task *task, struct node *node, inode_id *id);
 void inodes_end_save(void);
 
 int inodes_load(struct loader *loader, uint32_t kind, struct reader *payload);
 
 /* Returns a descriptor of the sentry's, from which a guest is to map the inode. */
 int inodes_open_to_map(struct loader *loader, inode_id id, bool writable);
+
+/* Without a reference, or NULL. It lasts until inodes_finish(). */
+struct node *inodes_node(inode_id id);
+
+/* Comes after descriptors_finish(). */
 int inodes_finish(struct loader *loader);
 
 /* Descriptors: each process's table, and the open files in them with their data and locks. */
@@ -46,6 +55,13 @@ int descriptors_check(struct buf *why);
 int descriptors_save(struct saver *saver);
 int descriptors_load(struct loader *loader, uint32_t kind, struct reader *payload);
 int descriptors_finish(struct loader *loader);
+
+/*
+ * A process can only inherit a controlling terminal. So these parts come before the lineage, and a
+ * new leader of the session that guests know as `guest_sid` enters it before it has any child.
+ */
+int descriptors_save_terminals(struct saver *saver);
+int descriptors_enter_session(struct loader *loader, struct tracee *leader, uint32_t guest_sid);
 
 /* Notes which of a command's descriptors lead outside. `first` is the sandbox's own command. */
 void descriptors_note_command(const int *fds, const int *numbers, size_t count, bool first);

@@ -18,11 +18,11 @@
 static bool is_harmless(unsigned int request)
 {
 	static const unsigned int harmless[] = {
-		TCSETS,    TCSETSW,   TCSETSF,   TCSETS2,  TCSETSW2,   TCSETSF2,     TCGETA,
-		TCSETA,    TCSETAW,   TCSETAF,   TCSBRK,   TCSBRKP,    TCXONC,       TCFLSH,
-		TIOCSCTTY, TIOCNOTTY, TIOCSPGRP, TIOCGSID, TIOCSWINSZ, TIOCOUTQ,     TIOCEXCL,
-		TIOCNXCL,  TIOCGEXCL, TIOCGETD,  TIOCGPTN, TIOCSPTLCK, TIOCGPTLCK,   TIOCPKT,
-		TIOCGPKT,  TIOCSIG,   FIOASYNC,  FIOQSIZE, FIGETBSZ,   RNDGETENTCNT,
+		TCSETS,    TCSETSW,   TCSETSF,   TCSETS2,    TCSETSW2,     TCSETSF2, TCGETA,
+		TCSETA,    TCSETAW,   TCSETAF,   TCSBRK,     TCSBRKP,      TCXONC,   TCFLSH,
+		TIOCSCTTY, TIOCNOTTY, TIOCSPGRP, TIOCGSID,   TIOCSWINSZ,   TIOCOUTQ, TIOCEXCL,
+		TIOCNXCL,  TIOCGEXCL, TIOCGETD,  TIOCSPTLCK, TIOCGPTLCK,   TIOCPKT,  TIOCGPKT,
+		TIOCSIG,   FIOASYNC,  FIOQSIZE,  FIGETBSZ,   RNDGETENTCNT,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(harmless); i++) {
@@ -52,6 +52,18 @@ static long refuse(const struct task *task, int fd, unsigned int request)
 	}
 }
 
+/* A restored pty keeps its name, whatever number the host has for it. */
+static long get_pty_number(struct task *task, const struct syscall *call)
+{
+	const struct node *slave = pty_node_of_master(task->tracee.tid, int_arg(call, 0));
+
+	if (!slave)
+		return trap_continue(&task->tracee, TRAP_PROMPT);
+
+	const int number = parse_index(slave->name);
+	return task_write(task, call->arg[2], &number, sizeof(number));
+}
+
 long sys_ioctl(struct task *task, const struct syscall *call)
 {
 	int fd = int_arg(call, 0);
@@ -62,6 +74,8 @@ long sys_ioctl(struct task *task, const struct syscall *call)
 	if (request == TIOCGPTPEER)
 		return terminal_install_fd(task, pty_open_peer(&task->actor, fd, int_arg(call, 2)),
 					   int_arg(call, 2));
+	if (request == TIOCGPTN)
+		return get_pty_number(task, call);
 
 	long result = socket_ioctl(task, call);
 	if (result != -ENOTTY)

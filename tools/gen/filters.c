@@ -4,6 +4,7 @@
 #include "platform/util.h"
 #include "sentry/table.h"
 
+#include <asm/termbits.h>
 #include <err.h>
 #include <fcntl.h>
 #include <linux/filter.h>

@@ -1,0 +1,219 @@
+#include "sentry/checkpoint/files/tty.h"
+
+#include <fcntl.h>
+#include <poll.h>
+
+/* The line discipline's buffer. More waits in the driver, and is processed when there is room. */
+#define DISCIPLINE_BYTES 4095
+
+/* A kernel thread moves data from one end to the other. */
+#define PATIENCE_MS 1000
+
+#define QUOTE '\026'
+#define END_OF_FILE '\004'
+#define DISABLED '\0'
+
+void tty_data_free(struct tty_data *data)
+{
+	buf_free(&data->lines);
+	buf_free(&data->rest);
+	buf_free(&data->output);
+}
+
+void tty_put_termios(struct buf *fields, const struct termios2 *termios)
+{
+	buf_put_u32(fields, termios->c_iflag);
+	buf_put_u32(fields, termios->c_oflag);
+	buf_put_u32(fields, termios->c_cflag);
+	buf_put_u32(fields, termios->c_lflag);
+	buf_put_u32(fields, termios->c_ispeed);
+	buf_put_u32(fields, termios->c_ospeed);
+	buf_append(fields, termios->c_cc, sizeof(termios->c_cc));
+}
+
+struct termios2 tty_take_termios(struct reader *fields)
+{
+	struct termios2 termios = { .c_iflag = reader_u32(fields) };
+
+	termios.c_oflag = reader_u32(fields);
+	termios.c_cflag = reader_u32(fields);
+	termios.c_lflag = reader_u32(fields);
+	termios.c_ispeed = reader_u32(fields);
+	termios.c_ospeed = reader_u32(fields);
+
+	const void *characters = reader_bytes(fields, sizeof(termios.c_cc));
+	if (characters)
+		memcpy(termios.c_cc, characters, sizeof(termios.c_cc));
+	return termios;
+}
+
+/* Finding nothing to read, the host first waits for what is on its way. */
+static bool is_ready(int fd, short event, int timeout_ms)
+{
+	struct pollfd slot = { .fd = fd, .events = event };
+
+	return poll(&slot, 1, timeout_ms) == 1 && slot.revents & event;
+}
+
+/* With `lines`, each read is kept apart: an empty one is an end of file. */
+static void read_out(int fd, struct buf *out, bool lines)
+{
+	char data[DISCIPLINE_BYTES + 1];
+
+	while (is_ready(fd, POLLIN, 0)) {
+		const ssize_t got = read(fd, data, sizeof(data));
+
+		if (got < 0 || (got == 0 && !lines))
+			return;
+		if (lines)
+			buf_put_u32(out, (uint32_t)got);
+		buf_append(out, data, (size_t)got);
+	}
+}
+
+static bool is_canonical(const struct termios2 *termios)
+{
+	return (termios->c_lflag & (ICANON | EXTPROC)) == ICANON;
+}
+
+static int drain(int master, int slave, const struct termios2 *termios, struct tty_data *data)
+{
+	struct termios2 raw = *termios;
+
+	if (is_canonical(termios))
+		read_out(slave, &data->lines, true);
+	raw.c_lflag &= ~(tcflag_t)ICANON;
+	raw.c_cc[VMIN] = 1;
+	raw.c_cc[VTIME] = 0;
+	if (ioctl(slave, TCSETS2, &raw) < 0)
+		return last_error();
+	read_out(slave, &data->rest, false);
+	/* Last, since input that had waited for room may have been echoed. */
+	read_out(master, &data->output, false);
+	data->stopped = !is_ready(slave, POLLOUT, 0);
+	return 0;
+}
+
+static int write_in(int fd, const struct buf *data)
+{
+	for (size_t at = 0; at < data->length;) {
+		const long put = check_long(write(fd, data->data + at, data->length - at));
+
+		if (put > 0)
+			at += (size_t)put;
+		else if (put != -EAGAIN || !is_ready(fd, POLLOUT, PATIENCE_MS))
+			return -ENOBUFS;
+	}
+	return 0;
+}
+
+static void quote(struct buf *typed, const char *text, size_t length)
+{
+	for (size_t i = 0; i < length; i++) {
+		if (text[i] == QUOTE || text[i] == END_OF_FILE || text[i] == '\n')
+			buf_append(typed, &(char){ QUOTE }, 1);
+		buf_append(typed, &text[i], 1);
+	}
+}
+
+/* What to type for these lines. Returns how many bytes the slave can then read. */
+static size_t type_lines(struct buf *typed, const struct tty_data *data)
+{
+	size_t total = 0;
+
+	for (struct reader lines = reader_of(data->lines.data, data->lines.length); lines.left;) {
+		const size_t length = reader_u32(&lines);
+		const char *line = reader_bytes(&lines, length);
+
+		if (!line)
+			break;
+
+		const bool ended = length > 0 && line[length - 1] == '\n';
+		quote(typed, line, length - ended);
+		buf_append(typed, &(char){ ended ? '\n' : END_OF_FILE }, 1);
+		total += length;
+	}
+	quote(typed, data->rest.data, data->rest.length);
+	return total;
+}
+
+/* The settings must not change back before the host has processed what was typed. */
+static void await_input(int slave, size_t size)
+{
+	const int64_t deadline = monotonic_ns() + PATIENCE_MS * NS_PER_MS;
+	int arrived = 0;
+
+	(void)is_ready(slave, POLLIN, 0);
+	while (ioctl(slave, FIONREAD, &arrived) == 0 &&
+	       (size_t)arrived < MIN(size, DISCIPLINE_BYTES) && monotonic_ns() < deadline)
+		(void)poll(NULL, 0, 1);
+}
+
+static int refill(int master, int slave, const struct termios2 *termios,
+		  const struct tty_data *data)
+{
+	const bool canonical = is_canonical(termios);
+	struct termios2 plain = { .c_cflag = termios->c_cflag,
+				  .c_ispeed = termios->c_ispeed,
+				  .c_ospeed = termios->c_ospeed,
+				  .c_lflag = canonical ? ICANON | IEXTEN
+						       : termios->c_lflag & (ICANON | EXTPROC),
+				  .c_cc = { [VEOF] = END_OF_FILE, [VLNEXT] = QUOTE, [VMIN] = 1 } };
+	autobuf struct buf typed = { 0 };
+	const size_t readable = canonical ? type_lines(&typed, data) : data->rest.length;
+
+	if (ioctl(slave, TCSETS2, &plain) < 0)
+		return last_error();
+	/* This starts it, however it was stopped. */
+	if (data->stopped && (ioctl(slave, TCXONC, TCOOFF) < 0 || ioctl(slave, TCXONC, TCOON) < 0))
+		return last_error();
+
+	const int output_err = write_in(slave, &data->output);
+	const int err = write_in(master, canonical ? &typed : &data->rest);
+
+	await_input(slave, readable);
+	return output_err < 0 ? output_err : err;
+}
+
+/* Either way of stopping it has its own way to start it again, and ^S is the likelier. */
+static void stop(int master, int slave, const struct termios2 *termios)
+{
+	if (termios->c_iflag & IXON && termios->c_cc[VSTOP] != DISABLED &&
+	    write(master, &termios->c_cc[VSTOP], 1) == 1)
+		(void)is_ready(slave, POLLIN, 0);
+	else
+		(void)ioctl(slave, TCXONC, TCOOFF);
+}
+
+/* Runs `work` on ends that do not block, and puts their settings back. */
+static int with_ends(int master, int slave, struct tty_data *out, const struct tty_data *in)
+{
+	const int master_flags = fcntl(master, F_GETFL), slave_flags = fcntl(slave, F_GETFL);
+	struct termios2 termios;
+
+	if (ioctl(slave, TCGETS2, &termios) < 0)
+		return last_error();
+	(void)fcntl(master, F_SETFL, master_flags | O_NONBLOCK);
+	(void)fcntl(slave, F_SETFL, slave_flags | O_NONBLOCK);
+
+	const int err =
+		out ? drain(master, slave, &termios, out) : refill(master, slave, &termios, in);
+	(void)ioctl(slave, TCSETS2, &termios);
+	if (in && in->stopped)
+		stop(master, slave, &termios);
+	(void)fcntl(master, F_SETFL, master_flags);
+	(void)fcntl(slave, F_SETFL, slave_flags);
+	return err;
+}
+
+int tty_drain(int master, int slave, struct tty_data *data)
+{
+	return with_ends(master, slave, data, NULL);
+}
+
+int tty_refill(int master, int slave, const struct tty_data *data)
+{
+	if (!data->lines.length && !data->rest.length && !data->output.length && !data->stopped)
+		return 0;
+	return with_ends(master, slave, NULL, data);
+}
