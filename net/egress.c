@@ -88,12 +88,17 @@ void egress_catch_up(void)
 	trunk_catch_up(&relay);
 }
 
+static int gather(const struct buf *fields, void *all)
+{
+	buf_append(all, fields->data, fields->length);
+	return 0;
+}
+
 int egress_restore_stand_ins(void)
 {
 	autobuf struct buf all = { 0 };
 
-	for (uint32_t rank = 0; rank < MAX_STAND_INS; rank++)
-		stand_ins_write(rank, &all);
+	stand_ins_visit(gather, &all);
 	if (!all.length || !relay.watch.active)
 		return 0;
 

@@ -25,5 +25,5 @@ int reader_stand_in(struct reader *reader, struct stand_in *stand_in);
 /* Adds the one stand-in in `fields` to the sentry's copy, as the newest. */
 int stand_ins_note(struct reader *fields);
 
-/* Appends the one at `rank`, if there is one. Ranks go from the oldest up to MAX_STAND_INS. */
-void stand_ins_write(uint32_t rank, struct buf *out);
+/* Visits the fields of each, oldest first. An error ends the visit, and is its result. */
+int stand_ins_visit(int (*visit)(const struct buf *fields, void *context), void *context);

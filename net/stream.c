@@ -469,8 +469,8 @@ static void bring_to(struct socket *listener, struct socket *server)
 
 int stream_restore_queued(struct socket *listener, struct socket *server, int end)
 {
-	const int err =
-		listener->stream.queued_count > MAX_BACKLOG ? -EBADMSG : offer(listener, server, end);
+	const int err = listener->stream.queued_count > MAX_BACKLOG ? -EBADMSG
+								    : offer(listener, server, end);
 
 	if (err < 0)
 		return err;

@@ -83,13 +83,15 @@ static int peek(struct look *look, ssize_t offset, size_t size)
 	if (set_int_option(look->end, SO_PEEK_OFF, (int)offset) < 0)
 		return last_error();
 
-	const ssize_t got = recvmsg(look->end, &message, MSG_PEEK | MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	const ssize_t got =
+		recvmsg(look->end, &message, MSG_PEEK | MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
 	if (got < 0)
 		return last_error();
 
 	look->found = (struct unread){ .data = look->data, .size = got };
 	look->stamped = false;
-	for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part))
+	for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); part;
+	     part = CMSG_NXTHDR(&message, part))
 		take_control(look, part);
 	if (message.msg_flags & MSG_CTRUNC)
 		return -EMFILE;
@@ -152,7 +154,8 @@ static struct hidden hidden_behind(struct buf *empties, const struct unread *fir
 	struct hidden hidden = { empties, .count = empties->length / sizeof(struct unread) };
 	size_t gone = 0;
 
-	while (gone < hidden.count && time_compare(hidden_at(&hidden, gone)->stamp, first->stamp) <= 0)
+	while (gone < hidden.count &&
+	       time_compare(hidden_at(&hidden, gone)->stamp, first->stamp) <= 0)
 		gone++;
 	hidden.count -= gone;
 	if (gone > 0)
@@ -231,7 +234,8 @@ int unread_put_back(int from, const void *data, size_t size)
 	int err = lseek(file, offset, SEEK_SET) < 0 ? last_error() : write_all(file, data, size);
 
 	while (err == 0 && offset < end) {
-		if (sendfile(from, file, &offset, UNREAD_PIECE_SIZE - offset % UNREAD_PIECE_SIZE) <= 0)
+		if (sendfile(from, file, &offset, UNREAD_PIECE_SIZE - offset % UNREAD_PIECE_SIZE) <=
+		    0)
 			err = last_error();
 	}
 	return err;

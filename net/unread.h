@@ -24,9 +24,9 @@ typedef int unread_visitor(const struct unread *unread, void *context);
 int unread_bytes(int end, unread_visitor *visit, void *context);
 
 /*
- * The same for a seqpacket end's messages; -EMSGSIZE for one longer than `limit`. It takes a pending
- * error. The host shows an empty message to only one such look, so `empties` remembers those for
- * the next: it starts empty and belongs to this end.
+ * The same for a seqpacket end's messages; -EMSGSIZE for one longer than `limit`. It takes a
+ * pending error. The host shows an empty message to only one such look, so `empties` remembers
+ * those for the next: it starts empty and belongs to this end.
  */
 int unread_messages(int end, struct buf *empties, size_t limit, unread_visitor *visit,
 		    void *context);

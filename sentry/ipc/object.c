@@ -197,8 +197,13 @@ void ipc_write_object(struct buf *out, const struct ipc_table *table,
 		      const struct ipc_object *object)
 {
 	const struct ipc_perm *perm = &object->perm;
-	const uint32_t words[] = { (uint32_t)object->id, (uint32_t)perm->__key, perm->uid, perm->gid,
-				   perm->cuid, perm->cgid, perm->mode };
+	const uint32_t words[] = { (uint32_t)object->id,
+				   (uint32_t)perm->__key,
+				   perm->uid,
+				   perm->gid,
+				   perm->cuid,
+				   perm->cgid,
+				   perm->mode };
 
 	buf_append(out, words, sizeof(words));
 	buf_put_u64(out, (uint64_t)object->ctime);

@@ -52,6 +52,7 @@ fuzzers:
 	@split -l 6 test/e2e/audit-v1.jsonl $(FUZZ)/corpus/audit_log/seed-
 	@printf '\3\0\0\0a\0\2\0\0\0b\377' >$(FUZZ)/corpus/record/seed
 	@install -D -m 644 -t $(FUZZ)/corpus/policy test/e2e/policy-v1.policy
+	@install -D -m 644 -t $(FUZZ)/corpus/sockets test/unit/sockets-v1.parts
 	@cp test/e2e/layer-v1.tar.gz $(FUZZ)/corpus/archive
 	@gzip -dc test/e2e/layer-v1.tar.gz | split -b 6144 - $(FUZZ)/corpus/archive/seed-
 	@$(CC) -I. -shared -nostdlib -Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=16 \

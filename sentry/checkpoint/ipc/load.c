@@ -211,7 +211,8 @@ static int give_attachments(struct reader *fields)
 
 		if (!object || fields->failed)
 			return -EBADMSG;
-		err = shm_restore_attachment(process_any_task(process), segment_of(object), address);
+		err = shm_restore_attachment(process_any_task(process), segment_of(object),
+					     address);
 	}
 	return err;
 }

@@ -49,7 +49,8 @@ static int put_contents(struct saver *saver, const struct segment *segment)
 		if (start < 0)
 			return errno == ENXIO ? 0 : last_error();
 		end = lseek(file, start, SEEK_HOLE);
-		err = end < 0 ? last_error() : put_stretch(saver, segment->object.id, file, start, end);
+		err = end < 0 ? last_error()
+			      : put_stretch(saver, segment->object.id, file, start, end);
 	}
 	return err;
 }

@@ -89,7 +89,8 @@ static int take_up_wire(struct entry *entry)
 	if (record->role == ROLE_ROUTED) {
 		socket->mailbox.half_shut = record->flags & SOCKET_HALF_SHUT;
 		if (record->flags & (SOCKET_AIMED | SOCKET_CUT_OFF))
-			socket->state = record->flags & SOCKET_AIMED ? SOCKET_CONNECTED : SOCKET_SPENT;
+			socket->state =
+				record->flags & SOCKET_AIMED ? SOCKET_CONNECTED : SOCKET_SPENT;
 	}
 	return set_int_option(socket->wire, SO_SNDBUF, LARGEST_BUFFER);
 }

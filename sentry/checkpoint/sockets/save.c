@@ -1,14 +1,10 @@
-/* Saving sockets. Nothing here takes data from one: see net/unread.h. */
+/* Saving sockets: finding those that no guest holds, and what the host knows of each. */
 #include "net/stand_ins.h"
 #include "net/unread.h"
 #include "net/wire.h"
-#include "sentry/checkpoint/sockets/record.h"
+#include "sentry/checkpoint/sockets/data.h"
 
 #include <poll.h>
-#include <sys/ioctl.h>
-
-/* Leaves room for the fields that come before a message. */
-#define MAX_MESSAGE (PART_MAX_SIZE - 4096)
 
 struct entry {
 	struct socket *socket; /* with a reference */
@@ -21,11 +17,7 @@ struct saving {
 	struct saver *saver;
 	struct entry *entries;
 	size_t count, capacity;
-	/* The socket at hand. */
-	const struct socket *socket;
-	uint32_t kind;
-	struct buf bytes;
-	pid_t writer;
+	const struct socket *listener; /* whose queue is being looked at */
 };
 
 static void saving_free(struct saving *saving)
@@ -39,17 +31,6 @@ static void saving_free(struct saving *saving)
 		socket_put(entry->socket);
 	}
 	free(saving->entries);
-	buf_free(&saving->bytes);
-}
-
-static int refuse(struct buf *why, const struct socket *socket, const char *cause)
-{
-	return state_refuse(why, "%s %s", socket->node.name, cause);
-}
-
-static int refuse_descriptors(struct buf *why, const struct socket *socket)
-{
-	return refuse(why, socket, "has descriptors on their way to it; have them received first");
 }
 
 int sockets_check(struct buf *why)
@@ -66,7 +47,7 @@ int sockets_check(struct buf *why)
 	task_survey();
 	list_for_each(socket, socket_list(), struct socket, link) {
 		if (socket->parked.count > 0 && (socket->counted || socket->stream.listener))
-			return refuse_descriptors(why, socket);
+			return socket_refuse_descriptors(why, socket);
 	}
 	return 0;
 }
@@ -119,21 +100,21 @@ static int add_queued(int fd, void *context)
 	struct socket *server = socket_of_inode(&st);
 
 	if (!server || server->place)
-		return refuse(&saving->saver->why, saving->socket,
-			      "has lost track of a connection; have that accepted first");
+		return socket_refuse(&saving->saver->why, saving->listener,
+				     "has lost track of a connection; have that accepted first");
 
 	struct entry *entry = add(saving, server, take_fd(&end));
 
 	entry->owns_end = true;
 	entry->record.role = ROLE_QUEUED;
-	entry->record.listener = saving->socket->place;
+	entry->record.listener = saving->listener->place;
 	return 0;
 }
 
 /* Adds the sockets that no guest holds, but that have something for `socket`. */
 static int add_dependents(struct saving *saving, struct socket *socket, int end)
 {
-	saving->socket = socket;
+	saving->listener = socket;
 
 	const int err =
 		socket->state == SOCKET_LISTENING ? unread_connections(end, add_queued, saving) : 0;
@@ -167,7 +148,8 @@ static int describe_connection(struct saving *saving, struct entry *entry, int s
 	struct socket_record *record = &entry->record;
 
 	if (state & POLLPRI)
-		return refuse(&saving->saver->why, socket, "has urgent data; have that read first");
+		return socket_refuse(&saving->saver->why, socket,
+				     "has urgent data; have that read first");
 	if (partner && partner->place &&
 	    role_is_connected(saving->entries[partner->place - 1].record.role)) {
 		record->partner = partner->place;
@@ -176,8 +158,9 @@ static int describe_connection(struct saving *saving, struct entry *entry, int s
 	if (state & POLLHUP)
 		return 0;
 	if (!partner && !socket_is_tcp(socket))
-		return refuse(&saving->saver->why, socket,
-			      "is connected to an end that the sandbox cannot find; close it first");
+		return socket_refuse(
+			&saving->saver->why, socket,
+			"is connected to an end that the sandbox cannot find; close it first");
 	/* The other end stays behind. As with TCP, a reader that has had the end of file keeps it.
 	 */
 	record->flags |= (state & POLLRDHUP ? 0 : SOCKET_RESET) |
@@ -194,8 +177,9 @@ static int describe_wire(struct saving *saving, struct entry *entry)
 	if (state < 0)
 		return state;
 	if (target && !target->place)
-		return refuse(&saving->saver->why, socket,
-			      "is connected to a socket that no process holds; close it first");
+		return socket_refuse(
+			&saving->saver->why, socket,
+			"is connected to a socket that no process holds; close it first");
 	record->target = target ? target->place : 0;
 	record->backlog = socket->stream.backlog;
 	if (socket->routed)
@@ -214,8 +198,8 @@ static int describe(struct saving *saving, struct entry *entry)
 	if (state < 0)
 		return state;
 	record->error = (uint32_t)-entry->socket->error;
-	record->flags |= (state & POLLERR ? SOCKET_RESET : 0) |
-			 (state & POLLRDHUP ? SOCKET_END_SHUT : 0);
+	record->flags |=
+		(state & POLLERR ? SOCKET_RESET : 0) | (state & POLLRDHUP ? SOCKET_END_SHUT : 0);
 	if (entry->socket->stream.attempt) {
 		record->error = ECONNRESET;
 		record->flags |= SOCKET_RESET;
@@ -272,8 +256,9 @@ static int describe_name(struct saving *saving, struct entry *entry, char path[P
 	if (node && node->unlinked)
 		find_other_link(node);
 	if (node && (node->unlinked || node_path(node, NULL, path) < 0))
-		return refuse(&saving->saver->why, socket,
-			      "is bound to a file that the sandbox cannot find; connect to it once");
+		return socket_refuse(
+			&saving->saver->why, socket,
+			"is bound to a file that the sandbox cannot find; connect to it once");
 	return 0;
 }
 
@@ -291,122 +276,9 @@ static int put_socket(struct saving *saving, struct entry *entry)
 	return saver_put(saving->saver, PART_SOCKET, &payload);
 }
 
-/* The new pair can show only one writer. */
-static int note_writer(struct saving *saving, pid_t writer)
+static int put_stand_in(const struct buf *fields, void *saver)
 {
-	if (writer == getpid())
-		writer = saving->socket->earlier_sender;
-	if (writer && saving->writer && writer != saving->writer)
-		return refuse(&saving->saver->why, saving->socket,
-			      "has SO_PASSCRED and data from several processes; have that read first");
-	if (writer)
-		saving->writer = writer;
-	return 0;
-}
-
-static int put_data(const struct unread *unread, void *context)
-{
-	struct saving *saving = context;
-	const struct socket *socket = saving->socket;
-	autobuf struct buf head = { 0 };
-
-	buf_put_u32(&head, socket->place);
-	if (saving->kind == PART_SOCKET_DATAGRAM) {
-		const struct origin *origin = origins_find(&socket->mailbox.origins, &unread->stamp);
-
-		record_write_origin(&head, origin ? origin : &(struct origin){ 0 });
-	} else if (saving->kind == PART_SOCKET_DATA) {
-		const int err = note_writer(saving, unread->writer);
-
-		if (err < 0)
-			return err;
-		record_write_pid(&head, saving->writer);
-	}
-	return saver_put_data(saving->saver, saving->kind, &head, unread->data, unread->size);
-}
-
-static int gather_bytes(const struct unread *unread, void *context)
-{
-	struct saving *saving = context;
-
-	buf_append(&saving->bytes, unread->data, unread->size);
-	return note_writer(saving, unread->writer);
-}
-
-static int put_bytes(struct saving *saving, int end)
-{
-	const struct buf *bytes = &saving->bytes;
-
-	buf_truncate(&saving->bytes, 0);
-
-	int err = unread_bytes(end, gather_bytes, saving);
-
-	for (size_t left = bytes->length; err == 0 && left > 0;) {
-		const struct unread piece = { .data = bytes->data + bytes->length - left,
-					      .size = (left - 1) % UNREAD_PIECE_SIZE + 1 };
-
-		err = put_data(&piece, saving);
-		left -= piece.size;
-	}
-	return err;
-}
-
-static int put_messages(struct saving *saving, uint32_t kind, int end, struct buf *empties)
-{
-	saving->kind = kind;
-	return unread_messages(end, empties, MAX_MESSAGE, put_data, saving);
-}
-
-static int put_connection_data(struct saving *saving, const struct entry *entry)
-{
-	struct socket *socket = entry->socket;
-	int size;
-
-	saving->kind = PART_SOCKET_DATA;
-	if (socket->type == SOCK_STREAM)
-		return put_bytes(saving, entry->end);
-	if (!(poll_state(entry->end) & POLLERR))
-		return put_messages(saving, PART_SOCKET_DATA, entry->end, &socket->empties);
-	if (ioctl(entry->end, FIONREAD, &size) == 0 && size == 0)
-		return 0;
-	return refuse(&saving->saver->why, socket,
-		      "has messages behind a pending error; have them read first");
-}
-
-static int put_unread(struct saving *saving, const struct entry *entry)
-{
-	struct socket *socket = entry->socket;
-	int err = 0;
-
-	saving->socket = socket;
-	saving->writer = 0;
-	if (role_is_connected(entry->record.role))
-		err = put_connection_data(saving, entry);
-	if (entry->record.role == ROLE_ROUTED && entry->end >= 0)
-		err = put_messages(saving, PART_SOCKET_DATAGRAM, entry->end, &socket->empties);
-	if (err == 0 && socket->mailbox.stalled)
-		err = put_messages(saving, PART_SOCKET_WRITTEN, socket->wire, &socket->wire_empties);
-
-	if (err == -ETOOMANYREFS)
-		return refuse_descriptors(&saving->saver->why, socket);
-	if (err == -EMSGSIZE)
-		return refuse(&saving->saver->why, socket,
-			      "has a message of 4 MiB; have that read first");
-	return err;
-}
-
-static int put_stand_ins(struct saver *saver)
-{
-	autobuf struct buf payload = { 0 };
-	int err = 0;
-
-	for (uint32_t rank = 0; err == 0 && rank < MAX_STAND_INS; rank++) {
-		buf_truncate(&payload, 0);
-		stand_ins_write(rank, &payload);
-		if (payload.length > 0)
-			err = saver_put(saver, PART_STAND_IN, &payload);
-	}
-	return err;
+	return saver_put(saver, PART_STAND_IN, fields);
 }
 
 int sockets_save(struct saver *saver, const struct held_socket *held, size_t count)
@@ -422,9 +294,12 @@ int sockets_save(struct saver *saver, const struct held_socket *held, size_t cou
 		err = add_dependents(&saving, held[i].socket, held[i].fd);
 	for (size_t i = 0; err == 0 && i < saving.count; i++)
 		err = put_socket(&saving, &saving.entries[i]);
-	for (size_t i = 0; err == 0 && i < saving.count; i++)
-		err = put_unread(&saving, &saving.entries[i]);
+	for (size_t i = 0; err == 0 && i < saving.count; i++) {
+		const struct entry *entry = &saving.entries[i];
+
+		err = socket_save_data(saver, entry->socket, &entry->record, entry->end);
+	}
 	if (err == 0)
 		err = saver_put(saver, PART_SOCKETS_END, &(struct buf){ 0 });
-	return err < 0 ? err : put_stand_ins(saver);
+	return err < 0 ? err : stand_ins_visit(put_stand_in, saver);
 }

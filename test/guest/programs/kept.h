@@ -18,8 +18,14 @@ struct kept_case {
 	bool on_request; /* runs only if it is named */
 };
 
-#define CASE(name) { #name, name, false }
-#define CASE_ON_REQUEST(name) { #name, name, true }
+#define CASE(name)                 \
+	{                          \
+#name, name, false \
+	}
+#define CASE_ON_REQUEST(name)     \
+	{                         \
+#name, name, true \
+	}
 
 static const char *case_name = "main";
 static int resting[2], waking[2];

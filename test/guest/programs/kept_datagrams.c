@@ -76,20 +76,20 @@ static void udp_shut(void)
 
 static void unix_targets(void)
 {
-	const int logger = bound(SOCK_DGRAM, unix_name("log"));
+	const int logger = bound(SOCK_DGRAM, unix_name("logger"));
 	const int named = bound(SOCK_DGRAM, unix_name("@named"));
-	const int client = MUST_FD(dial(SOCK_DGRAM, unix_name("log")));
+	const int client = MUST_FD(dial(SOCK_DGRAM, unix_name("logger")));
 	const int lost = bound(SOCK_DGRAM, unix_name("@lost"));
 	const int orphan = MUST_FD(dial(SOCK_DGRAM, unix_name("@lost")));
 
 	set_option(logger, SOL_SOCKET, SO_PASSCRED, 1);
-	tell(named, unix_name("log"), "one");
+	tell(named, unix_name("logger"), "one");
 	SAY(client, "two");
 	close(lost);
 	rest();
 	HEAR_FROM(logger, unix_name("@named"), "one");
 	SAME(hear_with_cred(logger, "two").pid, getpid());
-	MUST(unlink("log"));
+	MUST(unlink("logger"));
 	SAY(client, "three");
 	HEAR(logger, "three");
 	tell(logger, unix_name("@named"), "four");
@@ -200,8 +200,9 @@ static void sleeper(void)
 int main(int argc, char **argv)
 {
 	static const struct kept_case cases[] = {
-		CASE(udp_senders), CASE(udp_refused), CASE(udp_shut), CASE(unix_targets),
-		CASE(stalled_sender), CASE(stalled_and_closed), CASE(pair), CASE(netlink), CASE(sleeper),
+		CASE(udp_senders),  CASE(udp_refused),    CASE(udp_shut),
+		CASE(unix_targets), CASE(stalled_sender), CASE(stalled_and_closed),
+		CASE(pair),         CASE(netlink),        CASE(sleeper),
 	};
 
 	return run_cases(cases, ARRAY_SIZE(cases), argv + 1);

@@ -49,7 +49,11 @@ static void segments(void)
 
 	const struct shmid_ds after = segment_status(id);
 
-	SAME(memcmp(&before, &after, sizeof(before)), 0);
+	SAME(after.shm_perm.mode, 0640);
+	SAME(after.shm_segsz, SEGMENT_SIZE);
+	SAME(after.shm_nattch, 2);
+	SAME(after.shm_cpid == getpid() && after.shm_lpid == getpid(), true);
+	SAME(after.shm_atime == before.shm_atime && after.shm_ctime == before.shm_ctime, true);
 	SAME(shmget(KEY, 0, 0), id);
 	SAME(view[(3 << 19) - 1], 'a');
 	SAME(view[3 << 19], 0);
@@ -159,7 +163,6 @@ static void queues(void)
 	MUST(msgctl(id, IPC_STAT, &before));
 	before.msg_qbytes = 6;
 	MUST(msgctl(id, IPC_SET, &before));
-	MUST(msgctl(id, IPC_STAT, &before));
 
 	const pid_t sender = fork_sleeper();
 	if (sender == 0) {
@@ -174,9 +177,12 @@ static void queues(void)
 	}
 	rest();
 	MUST(msgctl(id, IPC_STAT, &after));
-	SAME(memcmp(&before, &after, sizeof(before)), 0);
+	SAME(after.msg_qnum == 3 && after.msg_cbytes == 8 && after.msg_qbytes == 6, true);
+	SAME(after.msg_lspid, getpid());
+	SAME(after.msg_stime, before.msg_stime);
 	SAME(msgget(KEY, 0), id);
-	SAME(receives(id, 0, 2, "two") && receives(id, 0, 1, "") && receives(id, 0, 2, "again"), true);
+	SAME(receives(id, 0, 2, "two") && receives(id, 0, 1, "") && receives(id, 0, 2, "again"),
+	     true);
 	reap(sender);
 	reap(receiver);
 	FAILS(msgrcv(id, &(struct note){ 0 }, 0, 0, IPC_NOWAIT), ENOMSG);

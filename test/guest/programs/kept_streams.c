@@ -21,7 +21,8 @@ static void tcp_pair(int ends[2])
 static void idle_and_bound(void)
 {
 	const struct name any6 = { sizeof(struct sockaddr_in6), .in6 = { AF_INET6 } };
-	const int idle = MUST_FD(socket(AF_INET, SOCK_STREAM, 0)), server = bound(SOCK_STREAM, any6);
+	const int idle = MUST_FD(socket(AF_INET, SOCK_STREAM, 0)),
+		  server = bound(SOCK_STREAM, any6);
 	const struct name name = loopback(ntohs(name_of(server).in6.sin6_port));
 
 	rest();
@@ -350,7 +351,8 @@ static void descriptor_in_flight(void)
 
 	MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
 	MUST(pipe(sent));
-	*CMSG_FIRSTHDR(&message) = (struct cmsghdr){ CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS };
+	*CMSG_FIRSTHDR(&message) =
+		(struct cmsghdr){ CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS };
 	memcpy(control + CMSG_LEN(0), &sent[0], sizeof(int));
 	SAME(sendmsg(ends[0], &message, 0), 1);
 	close(sent[0]);
