@@ -102,19 +102,19 @@ const void *reader_bytes(struct reader *reader, size_t size)
 	return bytes;
 }
 
-static void read_into(struct reader *reader, void *out, size_t size)
+void reader_copy(struct reader *reader, void *to, size_t size)
 {
 	const void *bytes = reader_bytes(reader, size);
 
 	if (bytes)
-		memcpy(out, bytes, size);
+		memcpy(to, bytes, size);
 }
 
 uint32_t reader_u32(struct reader *reader)
 {
 	uint32_t value = 0;
 
-	read_into(reader, &value, sizeof(value));
+	reader_copy(reader, &value, sizeof(value));
 	return value;
 }
 
@@ -122,7 +122,7 @@ uint64_t reader_u64(struct reader *reader)
 {
 	uint64_t value = 0;
 
-	read_into(reader, &value, sizeof(value));
+	reader_copy(reader, &value, sizeof(value));
 	return value;
 }
 

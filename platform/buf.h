@@ -40,6 +40,9 @@ struct reader reader_of(const void *data, size_t size);
 
 /* The next `size` bytes, in place, or NULL. */
 const void *reader_bytes(struct reader *reader, size_t size);
+
+/* Copies them instead. */
+void reader_copy(struct reader *reader, void *to, size_t size);
 uint32_t reader_u32(struct reader *reader);
 uint64_t reader_u64(struct reader *reader);
 

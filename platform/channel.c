@@ -48,7 +48,7 @@ bool channel_is(const struct stat *st)
 	       own.st_ino == st->st_ino;
 }
 
-static void send_fd(int fd)
+void channel_send(int fd)
 {
 	union one_fd control = { .header = { CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS } };
 	struct msghdr message = { .msg_control = &control, .msg_controllen = sizeof(control) };
@@ -56,6 +56,11 @@ static void send_fd(int fd)
 	memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
 	/* If this fails, the guest finds nothing to receive. */
 	sendmsg(sentry_end, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+void channel_discard(void)
+{
+	recv(guest_end, NULL, 0, MSG_DONTWAIT);
 }
 
 static long closed_spare(struct tracee *tracee, long result)
@@ -117,7 +122,7 @@ bool channel_admit(struct tracee *tracee)
 
 	list_append(&readers, &tracee->delivery_link);
 	if (first)
-		send_fd(tracee->delivery.fd);
+		channel_send(tracee->delivery.fd);
 	return first;
 }
 
@@ -128,12 +133,11 @@ void channel_leave(struct tracee *tracee)
 	list_remove(&tracee->delivery_link);
 	if (!was_reader)
 		return;
-	/* Discards the descriptor if the guest did not take it. */
-	recv(guest_end, NULL, 0, MSG_DONTWAIT);
+	channel_discard();
 
 	struct tracee *next = list_first(&readers, struct tracee, delivery_link);
 	if (next) {
-		send_fd(next->delivery.fd);
+		channel_send(next->delivery.fd);
 		tracee_resume(next, 0);
 	}
 }

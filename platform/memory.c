@@ -25,6 +25,27 @@ int guest_write(pid_t tid, guest_addr to, const void *from, size_t size)
 	return 0;
 }
 
+_Static_assert(sizeof(struct guest_iovec) == sizeof(struct iovec), "one is passed for the other");
+
+int guest_gather(pid_t tid, const struct guest_iovec *parts, size_t count, void *to, size_t size)
+{
+	const struct iovec local = { to, size };
+
+	if (size && process_vm_readv(tid, &local, 1, (const void *)parts, count, 0) != (ssize_t)size)
+		return -EFAULT;
+	return 0;
+}
+
+int guest_scatter(pid_t tid, const struct guest_iovec *parts, size_t count, const void *from,
+		  size_t size)
+{
+	const struct iovec local = { (void *)from, size };
+
+	if (size && process_vm_writev(tid, &local, 1, (const void *)parts, count, 0) != (ssize_t)size)
+		return -EFAULT;
+	return 0;
+}
+
 int guest_read_string(pid_t tid, guest_addr from, char *to, size_t size)
 {
 	for (size_t done = 0; done < size;) {

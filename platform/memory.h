@@ -18,5 +18,10 @@ struct guest_iovec {
 int guest_read(pid_t tid, guest_addr from, void *to, size_t size);
 int guest_write(pid_t tid, guest_addr to, const void *from, size_t size);
 
+/* The same between one buffer and up to IOV_MAX `parts`, which come to `size` bytes. */
+int guest_gather(pid_t tid, const struct guest_iovec *parts, size_t count, void *to, size_t size);
+int guest_scatter(pid_t tid, const struct guest_iovec *parts, size_t count, const void *from,
+		  size_t size);
+
 /* Returns the length, -EFAULT, or -ENAMETOOLONG if `size` bytes hold no NUL. */
 int guest_read_string(pid_t tid, guest_addr from, char *to, size_t size);

@@ -90,32 +90,61 @@ static void answer_substitute(struct tracee *tracee, const struct syscall *call)
 	}
 }
 
-static void on_notification(struct watch *watch, uint32_t events)
+/* Returns the tracee that has made `call`. A call from anyone else is answered here. */
+static struct tracee *receive(struct syscall *call, guest_addr *site)
 {
 	struct seccomp_notif request = { 0 };
 
-	if (ioctl(watch->fd, SECCOMP_IOCTL_NOTIF_RECV, &request) < 0)
-		return;
+	if (ioctl(listener.fd, SECCOMP_IOCTL_NOTIF_RECV, &request) < 0)
+		return NULL;
 
 	struct tracee *tracee = tracee_find((pid_t)request.pid);
-	struct syscall call = { .nr = request.data.nr };
 
 	if (!tracee && zygote_owns((pid_t)request.pid)) {
 		respond((struct seccomp_notif_resp){ .id = request.id,
 						     .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE });
-		return;
+		return NULL;
 	}
 	if (!tracee) {
 		respond((struct seccomp_notif_resp){ .id = request.id, .error = -ENOSYS });
-		return;
+		return NULL;
 	}
-	memcpy(call.arg, request.data.args, sizeof(call.arg));
+	call->nr = request.data.nr;
+	memcpy(call->arg, request.data.args, sizeof(call->arg));
+	*site = request.data.instruction_pointer;
 	tracee->notification = request.id;
+	return tracee;
+}
+
+int notify_fd(void)
+{
+	return listener.fd;
+}
+
+bool notify_receive_from(struct tracee *tracee, struct syscall *call)
+{
+	guest_addr site;
+	struct tracee *caller = receive(call, &site);
+
+	/* All others are frozen. */
+	if (caller && caller != tracee)
+		tracee_kill(caller);
+	return caller == tracee;
+}
+
+static void on_notification(struct watch *watch, uint32_t events)
+{
+	struct syscall call;
+	guest_addr site;
+	struct tracee *tracee = receive(&call, &site);
+
+	if (!tracee)
+		return;
 	if (tracee->state == TRACEE_IN_SUBSTITUTE) {
 		answer_substitute(tracee, &call);
 	} else if (tracee->state == TRACEE_RUNNING) {
 		tracee->state = TRACEE_NOTIFIED;
-		tracee->call_site = request.data.instruction_pointer;
+		tracee->call_site = site;
 		trap_serve(tracee, &call);
 	} else {
 		tracee_kill(tracee);

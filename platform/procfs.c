@@ -42,6 +42,16 @@ ssize_t procfs_read(pid_t tid, const char *name, char *out, size_t size)
 	return length < 0 ? length : read_small_file(proc_fd, path, out, size);
 }
 
+int procfs_read_all(pid_t tid, const char *name, struct buf *out, size_t limit)
+{
+	char path[PATH_SIZE];
+
+	format_into(path, sizeof(path), "%d/%s", tid, name);
+
+	autoclose int fd = check(openat(proc_fd, path, O_RDONLY | O_CLOEXEC));
+	return fd < 0 ? fd : buf_read_all(out, fd, limit);
+}
+
 int procfs_field(const char *text, const char *key, int base, uint64_t *value)
 {
 	size_t length = strlen(key);
@@ -153,9 +163,9 @@ int procfs_process_stat(pid_t pid, struct process_stat *out)
 {
 	enum {
 		FIRST = 4,
-		LAST = 24
+		LAST = 52
 	};
-	char text[1024];
+	char text[2048];
 	int64_t field[LAST + 1];
 
 	if (procfs_read(pid, "stat", text, sizeof(text)) < 0)
@@ -177,5 +187,9 @@ int procfs_process_stat(pid_t pid, struct process_stat *out)
 	out->cpu = (uint64_t)(field[14] + field[15]);
 	out->children_cpu = (uint64_t)(field[16] + field[17]);
 	out->resident_pages = (uint64_t)field[24];
+	out->stack_start = (uint64_t)field[28];
+	out->exit_signal = (int)field[38];
+	out->heap_start = (uint64_t)field[47];
+	out->wait_status = (int)field[52];
 	return 0;
 }

@@ -1,7 +1,7 @@
 /* The host's /proc, through which the sentry looks at guests and reopens descriptors. */
 #pragma once
 
-#include "platform/util.h"
+#include "platform/buf.h"
 
 #include <sys/stat.h>
 
@@ -11,6 +11,9 @@ int procfs_fd(void);
 
 /* Reads the start of /proc/TID/NAME with one read(), and terminates it. Returns its length. */
 ssize_t procfs_read(pid_t tid, const char *name, char *out, size_t size);
+
+/* Adds all of /proc/TID/NAME to `out`, as buf_read_all() does. */
+int procfs_read_all(pid_t tid, const char *name, struct buf *out, size_t limit);
 
 /* The number after "\nKEY:" in a text such as /proc/PID/status, or -ENOENT. */
 int procfs_field(const char *text, const char *key, int base, uint64_t *value);
@@ -44,6 +47,9 @@ struct process_stat {
 	/* In clock ticks: its own, and that of the children that it has waited for. */
 	uint64_t cpu, children_cpu;
 	uint64_t resident_pages;
+	uint64_t stack_start, heap_start;
+	int exit_signal;
+	int wait_status; /* of a zombie */
 };
 
 int procfs_process_stat(pid_t pid, struct process_stat *out);

@@ -87,6 +87,7 @@ void restart_signal_stop(struct tracee *tracee, int signal)
 		follow_signal(tracee, signal);
 		return;
 	}
+	freeze_note_restart(tracee, &tracee->regs);
 	if (recover_from_fault(tracee, signal)) {
 		tracee_resume(tracee, 0);
 		return;

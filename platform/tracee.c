@@ -48,6 +48,11 @@ struct tracee *tracee_find(pid_t tid)
 	return hash_first_match(&by_tid, tid_hash(tid), offsetof(struct tracee, link));
 }
 
+const struct list *tracee_list(void)
+{
+	return &tracees;
+}
+
 void tracee_attach(struct tracee *tracee, pid_t tid)
 {
 	tracee->tid = tid;
@@ -62,6 +67,7 @@ void tracee_resume(struct tracee *tracee, int signal)
 {
 	enum __ptrace_request request = follow_prepare_resume(tracee);
 
+	freeze_prepare_resume(tracee);
 	if (tracee->group_stopped)
 		request = PTRACE_LISTEN;
 	else if (tracee->state == TRACEE_ENTERING || tracee->state == TRACEE_IN_SUBSTITUTE)
@@ -202,7 +208,7 @@ static void on_event_stop(struct tracee *tracee, int signal)
 	tracee->group_stopped = signal != SIGTRAP;
 	if (tracee->group_stopped)
 		witness_group_stop(tracee, signal);
-	if (follow_trap(tracee, signal))
+	if (follow_trap(tracee, signal) || freeze_offer(tracee))
 		return;
 	if (tracee->state == TRACEE_STOPPING)
 		on_stopped_for_substitute(tracee);
@@ -336,7 +342,7 @@ static void on_stop(struct tracee *tracee, int status)
 
 	if (tracee == newest_child)
 		newest_child = NULL;
-	tracee->group_stopped = false;
+	tracee->group_stopped = tracee->freeze.held = false;
 	if (tracee->state == TRACEE_RUNNING)
 		tracee->cloning_since = 0;
 	/* SIGKILL ends a wait for a witness. */
@@ -401,7 +407,7 @@ const struct rusage *trap_last_usage(void)
 	return &last_usage;
 }
 
-static bool collect_stop(pid_t which)
+bool tracee_collect(pid_t which)
 {
 	int status;
 	pid_t tid = paused ? 0 : next_report(which, &status);
@@ -423,7 +429,7 @@ static bool collect_stop(pid_t which)
 static void collect_stops(struct timer *again)
 {
 	for (int i = 0; i < STOPS_PER_TURN; i++) {
-		if (!collect_stop(-1))
+		if (!tracee_collect(-1))
 			return;
 	}
 	timer_start(again, 0);
@@ -445,13 +451,33 @@ static void on_sigchld(struct watch *watch, uint32_t events)
 		collect_stops(&collector);
 		return;
 	}
-	collect_stop((pid_t)info.ssi_pid);
+	tracee_collect((pid_t)info.ssi_pid);
 	if (newest_parent && newest_parent->cloning_since)
-		collect_stop(newest_parent->tid);
+		tracee_collect(newest_parent->tid);
 	if (newest_child)
-		collect_stop(newest_child->tid);
+		tracee_collect(newest_child->tid);
 	if (!timer_pending(&collector))
 		timer_start(&collector, monotonic_ns() + (int64_t)by_tid.count * SEARCH_DELAY_NS);
+}
+
+static struct watch children = { .ready = on_sigchld };
+
+int tracee_report_fd(void)
+{
+	return children.fd;
+}
+
+void tracee_forget_report(void)
+{
+	struct signalfd_siginfo info;
+
+	while (read(children.fd, &info, sizeof(info)) < 0 && errno == EINTR)
+		;
+}
+
+void tracee_collect_soon(void)
+{
+	timer_start(&collector, 0);
 }
 
 /*
@@ -469,7 +495,7 @@ void trap_pause(bool pause)
 		return;
 	}
 	list_for_each(tracee, &tracees, struct tracee, sibling) {
-		if (tracee->state == TRACEE_RUNNING)
+		if (tracee->state == TRACEE_RUNNING && !tracee->freeze.held)
 			tracee_interrupt(tracee);
 	}
 }
@@ -486,7 +512,6 @@ bool trap_is_over(void)
 
 int trap_init(const struct trap_hooks *hooks)
 {
-	static struct watch children = { .ready = on_sigchld };
 	sigset_t set;
 
 	trap_hooks = hooks;

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "platform/follow.h"
+#include "platform/freeze.h"
 #include "platform/hash.h"
 #include "platform/loop.h"
 #include "platform/memory.h"
@@ -85,6 +86,7 @@ struct tracee {
 	struct witness witness;
 	/* If set, called once at a new thread's first stop, before it has run. */
 	void (*before_start)(struct tracee *tracee);
+	struct freeze freeze;
 	/* It ends because another thread, by an exec, takes over its id. */
 	bool replaced;
 };

@@ -52,6 +52,32 @@ void tracee_resume(struct tracee *tracee, int signal);
  */
 void tracee_kill(struct tracee *tracee);
 
+const struct list *tracee_list(void);
+
+/*
+ * For a wait outside the loop: a descriptor that polls readable when some thread has something to
+ * report, and the way to reset it. tracee_collect_soon() must follow, for the reports passed over.
+ */
+int tracee_report_fd(void);
+void tracee_forget_report(void);
+void tracee_collect_soon(void);
+
+/* Handles the report of the thread `which`, or with -1 of any. False if there is none. */
+bool tracee_collect(pid_t which);
+
+/* freeze.c: holding every thread. */
+
+/* At a PTRACE_EVENT_STOP. Returns whether the thread is now held. */
+bool freeze_offer(struct tracee *tracee);
+
+/* At any stop where the host may be about to restart a call. */
+void freeze_note_restart(struct tracee *tracee, const struct regs *regs);
+
+void freeze_prepare_resume(struct tracee *tracee);
+
+/* puppet.c: brings a thread that has been a puppet back to a PTRACE_EVENT_STOP. */
+int puppet_rest(struct tracee *tracee);
+
 /* restart.c: signals that meet calls. */
 
 /* Handles the stop before `signal` is delivered. */
@@ -100,6 +126,11 @@ bool witness_holds(struct tracee *tracee, int request, int signal);
 /* notify.c: the seccomp listener. */
 
 bool notify_active(void);
+
+/* For a wait outside the loop: the listener or -1, and its next call if that is `tracee`'s. */
+int notify_fd(void);
+bool notify_receive_from(struct tracee *tracee, struct syscall *call);
+
 void notify_reply(const struct tracee *tracee, long result);
 void notify_continue(const struct tracee *tracee);
 
@@ -113,6 +144,10 @@ int notify_secure_reply(const struct tracee *tracee);
 
 /* Begins to deliver tracee->delivery. `done` gets the guest's number or an error. */
 long channel_deliver(struct tracee *tracee, trap_step *done);
+
+/* Puts a copy of `fd` in the guests' queue, and takes it out again if it is still there. */
+void channel_send(int fd);
+void channel_discard(void);
 
 /* Whether the tracee may go on into its substitute. If not, the channel resumes it later. */
 bool channel_admit(struct tracee *tracee);

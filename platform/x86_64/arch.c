@@ -1,11 +1,14 @@
 #include "platform/x86_64/arch.h"
 
-#include "platform/util.h"
+#include "platform/memory.h"
+#include "platform/x86_64/stub_abi.h"
 
 #include <elf.h>
 #include <sys/ptrace.h>
 
 #define NO_CALL (~0ULL)
+#define USER_CODE_SEGMENT 0x33
+#define TRAP_FLAG 0x100ULL
 
 int regs_load(pid_t tid, struct regs *regs)
 {
@@ -86,6 +89,27 @@ void regs_start_program(struct regs *regs, uint64_t entry)
 	regs_set_result(regs, 0);
 	regs->user.rcx = regs->user.r11 = 0;
 	regs->user.rip = entry;
+}
+
+void regs_start_puppet(struct regs *regs, uint64_t orders, size_t count)
+{
+	struct user_regs_struct *user = &regs->user;
+
+	user->orig_rax = NO_CALL;
+	user->rip = STUB_PUPPET;
+	user->rbx = orders;
+	user->rbp = orders + count * sizeof(struct stub_order);
+	user->cs = USER_CODE_SEGMENT;
+	user->eflags &= ~TRAP_FLAG;
+}
+
+bool regs_is_about_to_restart(pid_t tid, const struct regs *regs)
+{
+	char code[SYSCALL_INSTRUCTION_SIZE];
+
+	return regs->user.rax == __NR_restart_syscall &&
+	       guest_read(tid, regs->user.rip, code, sizeof(code)) == 0 &&
+	       memcmp(code, SYSCALL_INSTRUCTION, sizeof(code)) == 0;
 }
 
 bool regset_is_plain(uint64_t type)

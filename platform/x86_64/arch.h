@@ -62,6 +62,12 @@ void regs_reenter(struct regs *regs, const struct syscall *call);
 /* At the stop after the stub's last call: makes it look like an exec that returns to `entry`. */
 void regs_start_program(struct regs *regs, uint64_t entry);
 
+/* At any stop: makes the stub's puppet loop come next, with `count` orders at `orders`. */
+void regs_start_puppet(struct regs *regs, uint64_t orders, size_t count);
+
+/* Whether a thread that is in no call has been backed up to make restart_syscall(). */
+bool regs_is_about_to_restart(pid_t tid, const struct regs *regs);
+
 /* Whether the NT_* register set holds only what a thread can change by itself. */
 bool regset_is_plain(uint64_t type);
 

@@ -25,6 +25,11 @@
 #define STUB_GUARDED (STUB_START + 0x100)
 #define STUB_FAULTED (STUB_START + 0x140)
 
+/* The loop of platform/puppet.h: where it starts, and where the call that ends it returns to. */
+#define STUB_PUPPET_CODE (STUB_START + 0x150)
+#define STUB_PUPPET_END (STUB_PUPPET_CODE + 7)
+#define STUB_PUPPET (STUB_PUPPET_CODE + 0x10)
+
 /*
  * Writable memory: struct stub_state, struct view_context, and the scratch slots. The heap starts
  * after it, clear of non-PIE programs and within the range where sanitizers expect a program. It is
@@ -48,6 +53,11 @@
 #ifndef __ASSEMBLER__
 
 #include <stdint.h>
+
+struct stub_order {
+	uint64_t nr, arg[6];
+	int64_t result;
+};
 
 struct stub_segment {
 	uint64_t address, offset, file_size, memory_size;

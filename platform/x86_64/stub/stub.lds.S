@@ -10,7 +10,11 @@ PHDRS {
 
 SECTIONS {
 	. = STUB_START;
-	.text : { KEEP(*(.fixed)) *(.text*) *(.rodata*) } :text
+	.text : {
+		KEEP(*(.fixed))
+		. = STUB_PUPPET_CODE - STUB_START;
+		KEEP(*(.puppet)) *(.text*) *(.rodata*)
+	} :text
 	ASSERT(. <= STUB_END, "the stub has outgrown the range that the filter guards")
 
 	.state : { *(.data*) *(.bss*) }

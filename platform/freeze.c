@@ -1,0 +1,156 @@
+#include "platform/trap_internal.h"
+
+#include <signal.h>
+
+/* Set while threads are to be held. */
+static bool (*is_fit)(const struct tracee *tracee);
+
+/* A thread that was just turned down has to get somewhere before it is stopped again. */
+static const struct tracee *turned_down;
+
+void freeze_note_restart(struct tracee *tracee, const struct regs *regs)
+{
+	const struct syscall call = regs_call(regs);
+
+	if (call.nr >= 0 && call.nr != __NR_restart_syscall &&
+	    regs_result(regs) == -ERESTART_RESTARTBLOCK)
+		tracee->freeze.restarted = call;
+}
+
+static int load_state(struct tracee *tracee)
+{
+	struct freeze *freeze = &tracee->freeze;
+	const int err = regs_load(tracee->tid, &freeze->regs);
+
+	if (err < 0)
+		return err;
+	return (int)check_long(ptrace(PTRACE_GETSIGMASK, tracee->tid, sizeof(freeze->signal_mask),
+				      &freeze->signal_mask));
+}
+
+/* The guest is to notice nothing, unless a signal of its own has come as well. */
+static void undo_interruption(struct tracee *tracee)
+{
+	struct regs *regs = &tracee->freeze.regs;
+	const int nr = regs_call(regs).nr;
+
+	if (nr < 0 || nr == __NR_close || regs_result(regs) != -EINTR)
+		return;
+	regs_set_result(regs, -ERESTARTNOHAND);
+	regs_store(tracee->tid, regs);
+}
+
+bool freeze_offer(struct tracee *tracee)
+{
+	struct freeze *freeze = &tracee->freeze;
+
+	if (tracee->state != TRACEE_RUNNING || regs_load(tracee->tid, &freeze->regs) < 0)
+		return false;
+	freeze_note_restart(tracee, &freeze->regs);
+	if (!is_fit || load_state(tracee) < 0)
+		return false;
+	undo_interruption(tracee);
+	freeze->held = is_fit(tracee);
+	turned_down = freeze->held ? NULL : tracee;
+	return freeze->held;
+}
+
+static void prod(struct tracee *tracee)
+{
+	if (tracee->state == TRACEE_RUNNING ||
+	    (tracee->state == TRACEE_IN_SUBSTITUTE && tracee->action.may_block))
+		tracee_interrupt(tracee);
+}
+
+void freeze_prepare_resume(struct tracee *tracee)
+{
+	/* Any stop makes the host forget an interrupt. */
+	if (is_fit && tracee != turned_down && tracee->state == TRACEE_RUNNING)
+		tracee_interrupt(tracee);
+	turned_down = NULL;
+}
+
+void freeze_begin(bool (*fit)(const struct tracee *tracee))
+{
+	is_fit = fit;
+}
+
+bool freeze_is_complete(void)
+{
+	bool complete = true;
+	struct regs regs;
+
+	list_for_each(tracee, tracee_list(), struct tracee, sibling) {
+		if (!tracee->freeze.held)
+			prod(tracee);
+		complete &= tracee->freeze.held;
+	}
+	/* One that was killed after it was held is still to be reported. */
+	list_for_each(tracee, tracee_list(), struct tracee, sibling)
+		complete = complete && regs_load(tracee->tid, &regs) == 0;
+	return complete;
+}
+
+int freeze_adopt(struct tracee *tracee)
+{
+	tracee->freeze.held = true;
+	return load_state(tracee);
+}
+
+struct regs freeze_portable_regs(const struct tracee *tracee)
+{
+	struct regs regs = tracee->freeze.regs;
+	struct syscall call = regs_call(&regs);
+
+	/* It may have been stopped on its way back in. */
+	if (call.nr < 0 && regs_is_about_to_restart(tracee->tid, &regs)) {
+		regs_jump(&regs, regs_instruction(&regs) + SYSCALL_INSTRUCTION_SIZE);
+		regs_set_result(&regs, -ERESTART_RESTARTBLOCK);
+		call.nr = __NR_restart_syscall;
+	}
+	if (call.nr < 0 || regs_result(&regs) != -ERESTART_RESTARTBLOCK)
+		return regs;
+	if (call.nr == __NR_restart_syscall) {
+		call.nr = tracee->freeze.restarted.nr;
+		if (!call.nr || !syscall_equal(&call, &tracee->freeze.restarted)) {
+			regs_skip_call(&regs, -EINTR);
+			return regs;
+		}
+	}
+	regs_set_call(&regs, &call);
+	regs_set_result(&regs, -ERESTARTNOHAND);
+	return regs;
+}
+
+static void thaw(struct tracee *tracee)
+{
+	struct freeze *freeze = &tracee->freeze;
+
+	if (freeze->moved && puppet_rest(tracee) == 0) {
+		regs_store(tracee->tid, &freeze->regs);
+		ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof(freeze->signal_mask),
+		       &freeze->signal_mask);
+	}
+	if (freeze->sigstop_deferred)
+		follow_send_signal(tracee, SIGSTOP);
+	freeze->moved = freeze->sigstop_deferred = false;
+}
+
+void freeze_end(void)
+{
+	is_fit = NULL;
+	/* All before any runs, since one could kill another. */
+	list_for_each(tracee, tracee_list(), struct tracee, sibling) {
+		if (tracee->freeze.held)
+			thaw(tracee);
+	}
+	list_for_each(tracee, tracee_list(), struct tracee, sibling) {
+		if (!tracee->freeze.held)
+			continue;
+		tracee->freeze.held = false;
+		if (trap_is_paused())
+			tracee_interrupt(tracee);
+		tracee_resume(tracee, 0);
+	}
+	tracee_collect_soon();
+}
