@@ -8,6 +8,9 @@ static bool (*is_fit)(const struct tracee *tracee);
 /* A thread that was just turned down has to get somewhere before it is stopped again. */
 static const struct tracee *turned_down;
 
+/* A pause would keep threads from coming to rest, so it is lifted, and laid again at the thaw. */
+static bool was_paused;
+
 void freeze_note_restart(struct tracee *tracee, const struct regs *regs)
 {
 	const struct syscall call = regs_call(regs);
@@ -73,6 +76,8 @@ void freeze_prepare_resume(struct tracee *tracee)
 void freeze_begin(bool (*fit)(const struct tracee *tracee))
 {
 	is_fit = fit;
+	was_paused = trap_is_paused();
+	trap_pause(false);
 }
 
 bool freeze_is_complete(void)
@@ -144,6 +149,7 @@ void freeze_end(void)
 		if (tracee->freeze.held)
 			thaw(tracee);
 	}
+	trap_pause(was_paused);
 	list_for_each(tracee, tracee_list(), struct tracee, sibling) {
 		if (!tracee->freeze.held)
 			continue;

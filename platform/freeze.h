@@ -1,8 +1,9 @@
 /*
  * Bringing every guest thread to rest between two of its own instructions.
  *
- * Unlike a pause, this lets the sentry finish what it is serving. A call that sleeps is interrupted,
- * and made again at the thaw. So all there is to a frozen thread is in the host, and in `freeze`.
+ * Unlike a pause, this lets the sentry finish what it is serving. A call that sleeps is
+ * interrupted, and made again at the thaw. So all there is to a frozen thread is in the host, and
+ * in `freeze`.
  */
 #pragma once
 
@@ -35,5 +36,5 @@ int freeze_adopt(struct tracee *tracee);
 /* The registers with which another thread, that has no kernel state of this one's, can go on. */
 struct regs freeze_portable_regs(const struct tracee *tracee);
 
-/* Lets every thread go on, or with trap_is_paused() leaves it for the end of the pause. */
+/* Lets every thread go on, or pauses them again if they were paused. */
 void freeze_end(void);

@@ -31,7 +31,8 @@ int guest_gather(pid_t tid, const struct guest_iovec *parts, size_t count, void 
 {
 	const struct iovec local = { to, size };
 
-	if (size && process_vm_readv(tid, &local, 1, (const void *)parts, count, 0) != (ssize_t)size)
+	if (size &&
+	    process_vm_readv(tid, &local, 1, (const void *)parts, count, 0) != (ssize_t)size)
 		return -EFAULT;
 	return 0;
 }
@@ -41,7 +42,8 @@ int guest_scatter(pid_t tid, const struct guest_iovec *parts, size_t count, cons
 {
 	const struct iovec local = { (void *)from, size };
 
-	if (size && process_vm_writev(tid, &local, 1, (const void *)parts, count, 0) != (ssize_t)size)
+	if (size &&
+	    process_vm_writev(tid, &local, 1, (const void *)parts, count, 0) != (ssize_t)size)
 		return -EFAULT;
 	return 0;
 }

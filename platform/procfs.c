@@ -42,13 +42,18 @@ ssize_t procfs_read(pid_t tid, const char *name, char *out, size_t size)
 	return length < 0 ? length : read_small_file(proc_fd, path, out, size);
 }
 
-int procfs_read_all(pid_t tid, const char *name, struct buf *out, size_t limit)
+int procfs_open(pid_t tid, const char *name)
 {
 	char path[PATH_SIZE];
 
 	format_into(path, sizeof(path), "%d/%s", tid, name);
+	return check(openat(proc_fd, path, O_RDONLY | O_CLOEXEC));
+}
 
-	autoclose int fd = check(openat(proc_fd, path, O_RDONLY | O_CLOEXEC));
+int procfs_read_all(pid_t tid, const char *name, struct buf *out, size_t limit)
+{
+	autoclose int fd = procfs_open(tid, name);
+
 	return fd < 0 ? fd : buf_read_all(out, fd, limit);
 }
 

@@ -12,6 +12,9 @@ int procfs_fd(void);
 /* Reads the start of /proc/TID/NAME with one read(), and terminates it. Returns its length. */
 ssize_t procfs_read(pid_t tid, const char *name, char *out, size_t size);
 
+/* Opens /proc/TID/NAME for reading. */
+int procfs_open(pid_t tid, const char *name);
+
 /* Adds all of /proc/TID/NAME to `out`, as buf_read_all() does. */
 int procfs_read_all(pid_t tid, const char *name, struct buf *out, size_t limit);
 
@@ -38,6 +41,15 @@ pid_t procfs_pid_of_fd(pid_t tid, int fd);
 
 /* A new, close-on-exec open file for the inode behind the sentry's own `fd`. */
 int procfs_reopen(int fd, int flags);
+
+/* Whether an entry of /proc/PID/pagemap is a page that no file holds. A guard is no page. */
+static inline bool pagemap_is_private(uint64_t entry)
+{
+	const uint64_t present = 1ULL << 63, swapped = 1ULL << 62, file = 1ULL << 61,
+		       guard = 1ULL << 58;
+
+	return entry & (present | swapped) && !(entry & (file | guard));
+}
 
 struct process_stat {
 	char state;

@@ -1,7 +1,7 @@
 /*
  * The calls are written to the thread's scratch memory, and a loop in the stub makes them. The loop
- * ends in a call that stops on every platform, and is skipped. So a run costs one stop, and one more
- * round trip for each call that the filter does not pass.
+ * ends in a call that stops on every platform, and is skipped. So a run costs one stop, and one
+ * more round trip for each call that the filter does not pass.
  */
 #include "platform/puppet.h"
 
@@ -95,7 +95,8 @@ static int await_stop(struct run *run)
 		    (info.si_pid && info.si_code != CLD_TRAPPED))
 			return -ESRCH;
 		/* Without WEXITED this takes nothing but a stop. */
-		if (info.si_pid && waitid(P_PID, (id_t)tid, &info, WSTOPPED | WNOHANG | __WALL) == 0 &&
+		if (info.si_pid &&
+		    waitid(P_PID, (id_t)tid, &info, WSTOPPED | WNOHANG | __WALL) == 0 &&
 		    info.si_pid)
 			return W_STOPCODE(info.si_status);
 		if (poll(slots, ARRAY_SIZE(slots), LOOK_PERIOD_MS) == 0 && has_died(tid))
@@ -219,7 +220,9 @@ int puppet_run(struct tracee *tracee, const struct syscall *calls, size_t count,
 	int err = 0;
 
 	for (size_t done = 0; err == 0 && done < count; done += CALLS_PER_RUN) {
-		struct run run = { tracee, calls + done, calls + MIN(done + CALLS_PER_RUN, count) };
+		struct run run = { .tracee = tracee,
+				   .calls = calls + done,
+				   .end = calls + MIN(done + CALLS_PER_RUN, count) };
 
 		err = perform(&run, results + done);
 	}
@@ -294,7 +297,9 @@ static int receive_from_channel(struct tracee *tracee, int fd, int flags)
 
 int puppet_give_fd(struct tracee *tracee, int fd, int number, int flags)
 {
-	const struct trap_action gift = { .fd = fd, .fd_number = number, .fd_flags = flags & O_CLOEXEC };
+	const struct trap_action gift = { .fd = fd,
+					  .fd_number = number,
+					  .fd_flags = flags & O_CLOEXEC };
 
 	if (notify_active())
 		return (int)perform_one(&(struct run){ .tracee = tracee, .gift = &gift },
@@ -324,7 +329,8 @@ static int take_some(struct tracee *tracee, int theirs, int ours, const int *num
 
 	long err = guest_write(tracee->tid, MESSAGE, &message, sizeof(message));
 	if (err == 0)
-		err = puppet_call(tracee, SYSCALL(sendmsg, (uint64_t)theirs, MESSAGE, MSG_DONTWAIT));
+		err = puppet_call(tracee,
+				  SYSCALL(sendmsg, (uint64_t)theirs, MESSAGE, MSG_DONTWAIT));
 	if (err < 0)
 		return (int)err;
 	message = message_at((uint64_t)&message, count);
@@ -354,7 +360,8 @@ int puppet_take_fds(struct tracee *tracee, const int *numbers, size_t count, int
 	close(ends[1]);
 	while (err == 0 && taken < count) {
 		const size_t wanted = MIN(count - taken, FDS_PER_MESSAGE);
-		const int got = take_some(tracee, theirs, ours, numbers + taken, wanted, fds + taken);
+		const int got =
+			take_some(tracee, theirs, ours, numbers + taken, wanted, fds + taken);
 
 		taken += (size_t)MAX(got, 0);
 		err = got < 0 ? got : (size_t)got < wanted ? -EMFILE : 0;

@@ -149,6 +149,13 @@ void files_serve_export(struct request *request)
 	job_step(job);
 }
 
+struct export *files_export_for_checkpoint(int socket, bool for_fork)
+{
+	if (for_fork)
+		sight_files_in_use();
+	return export_for_checkpoint(socket, owner()->fs->root, for_fork);
+}
+
 void files_serve_import(struct request *request)
 {
 	struct reader payload = payload_of(request);

@@ -15,3 +15,6 @@ void files_expect_layer(int socket);
 
 /* Once the mounts are built: waits for all of that layer, if any. Ends the sandbox on failure. */
 void files_import_layer(void);
+
+/* Begins to send the changes of a sandbox whose guests are frozen: see fs/export.h. */
+struct export *files_export_for_checkpoint(int socket, bool for_fork);

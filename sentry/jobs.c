@@ -4,6 +4,7 @@
 #include "fs/quota.h"
 #include "platform/zygote.h"
 #include "sentry/checkpoint/areas.h"
+#include "sentry/checkpoint/restore.h"
 #include "sentry/dispatch.h"
 #include "sentry/launch.h"
 #include "sentry/limits.h"
@@ -42,6 +43,7 @@ static struct {
 	char *workdir;
 	bool workdir_optional;
 	struct rlimit open_files;
+	uint64_t audit_job;
 } base;
 
 /* The zygote works on the first of those that wait, if `birth_under_way`. */
@@ -159,6 +161,16 @@ void jobs_adopt_first(struct task *task)
 {
 	first = job_new(&running);
 	attach(first, task->process);
+}
+
+pid_t jobs_command_pid(void)
+{
+	return first ? first->pid : 0;
+}
+
+bool jobs_are_all_born(void)
+{
+	return list_empty(&waiting);
 }
 
 static void fail(struct job *job, const struct refusal *refusal)
@@ -358,6 +370,51 @@ static void keep_environment(const struct command_spec *spec, const struct accou
 	command_free(&command);
 }
 
+static _Noreturn void founding_failed(enum spawn_step step, int err)
+{
+	struct refusal refusal;
+
+	launch_explain(step, err, &refusal);
+	sandbox_refuse(&refusal);
+}
+
+/* Restored processes descend from a command of no name, whose ties to the log and the trace they
+ * keep. */
+static void on_founder(pid_t pid, enum spawn_step failed_step)
+{
+	const struct fs_context *fs = base.actor.fs;
+
+	if (pid < 0)
+		founding_failed(failed_step, pid);
+
+	struct task *founder = task_create_first(pid, cred_get(base.actor.cred),
+						 fs_context_new(fs->root, fs->root, fs->umask));
+	founder->process->audit.job = base.audit_job;
+	observe_command(founder, NULL, NULL);
+
+	struct task *command = restore_processes(founder);
+	if (command)
+		jobs_adopt_first(command);
+	freeze_end();
+	limits_sample();
+	control_send(CONTROL_FD, CONTROL_STARTED, NULL, NULL, 0);
+}
+
+static void spawn_founder(void)
+{
+	const rlim_t most = base.open_files.rlim_max;
+	const struct spawn_request request = {
+		.argv = (const char *[]){ "runsbx", NULL },
+		.envp = (const char *[]){ NULL },
+		.terminal = -1,
+		.open_files = { most, most },
+	};
+	const int err = zygote_spawn(&request, on_founder);
+
+	if (err < 0)
+		founding_failed(SPAWN_FORK, err);
+}
+
 void jobs_open(const struct actor *actor, const struct account *user,
 	       const struct command_spec *spec, const int *fds, struct rlimit open_files)
 {
@@ -365,7 +422,12 @@ void jobs_open(const struct actor *actor, const struct account *user,
 	base.workdir = xstrdup(spec->workdir);
 	base.workdir_optional = spec->workdir_optional;
 	base.open_files = open_files;
+	base.audit_job = spec->audit_job;
 	keep_environment(spec, user);
+	if (restore_is_expected()) {
+		spawn_founder();
+		return;
+	}
 	if (!spec->argv[0]) {
 		limits_sample();
 		control_send(CONTROL_FD, CONTROL_STARTED, NULL, NULL, 0);

@@ -6,6 +6,7 @@
 #include "platform/notify.h"
 #include "platform/spawn.h"
 #include "platform/zygote.h"
+#include "sentry/checkpoint/restore.h"
 #include "sentry/confine.h"
 #include "sentry/files.h"
 #include "sentry/filter.h"
@@ -253,6 +254,8 @@ void launch(const struct sandbox_config *config, const struct command_spec *spec
 	struct refusal refusal;
 
 	files_import_layer();
+	if (restore_is_expected())
+		restore_prepare(spec, fds);
 	if (spec->observed)
 		start_spectator(spec->observed);
 	if (command_enter(&actor, spec->workdir, &refusal) < 0 && !spec->workdir_optional)

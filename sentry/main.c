@@ -2,6 +2,8 @@
 #include "net/egress.h"
 #include "platform/procfs.h"
 #include "sentry/audit.h"
+#include "sentry/checkpoint/restore.h"
+#include "sentry/checkpoint/save.h"
 #include "sentry/dispatch.h"
 #include "sentry/explain.h"
 #include "sentry/files.h"
@@ -82,6 +84,22 @@ static void join_relay(struct control_message *message)
 		bad_message();
 }
 
+static void expect_state(struct control_message *message)
+{
+	struct reader reader = reader_of(message->payload.data, message->payload.length);
+	const uint32_t flags = reader_u32(&reader);
+
+	if (reader_finish(&reader) < 0 || message->fd_count != 1 || started || !config.named)
+		bad_message();
+	restore_expect(take_fd(&message->fds[0]), flags);
+}
+
+static void terminate(void)
+{
+	save_abandon();
+	jobs_terminate();
+}
+
 static int receive(struct control_message *message)
 {
 	requests_reserve(false);
@@ -114,10 +132,12 @@ static void on_control(struct watch *watch, uint32_t events)
 			files_expect_layer(take_fd(&message.fds[0]));
 		else if (message.type == CONTROL_AUDIT && message.fd_count == 1 && !started)
 			audit_start(take_fd(&message.fds[0]));
+		else if (message.type == CONTROL_RESTORE)
+			expect_state(&message);
 		else if (message.type == CONTROL_KILL)
 			jobs_kill();
 		else if (message.type == CONTROL_TERMINATE)
-			jobs_terminate();
+			terminate();
 		else
 			bad_message();
 		control_message_reset(&message);

@@ -1,5 +1,7 @@
 #include "sentry/requests.h"
 
+#include "sentry/checkpoint/restore.h"
+#include "sentry/checkpoint/save.h"
 #include "sentry/files.h"
 #include "sentry/gauge.h"
 #include "sentry/jobs.h"
@@ -21,7 +23,7 @@ static const struct {
 	{ CONTROL_EXEC, jobs_serve_exec },      { CONTROL_PAUSE, jobs_serve_pause },
 	{ CONTROL_RESUME, jobs_serve_pause },   { CONTROL_EXPORT, files_serve_export },
 	{ CONTROL_IMPORT, files_serve_import }, { CONTROL_APPLIED, files_serve_applied },
-	{ CONTROL_USAGE, gauge_serve },
+	{ CONTROL_USAGE, gauge_serve },         { CONTROL_CHECKPOINT, save_serve },
 };
 
 void request_reply(struct request *request, enum control_type type, const struct buf *payload,
@@ -65,6 +67,12 @@ void request_fail(struct request *request, enum exit_status status, const char *
 
 static void dispatch(struct request *request)
 {
+	if (save_is_under_way() || restore_is_expected()) {
+		request_fail(request, EXIT_RUNSBX_FAILED,
+			     "the sandbox is being checkpointed or restored; try again when that "
+			     "is done");
+		return;
+	}
 	for (size_t i = 0; i < ARRAY_SIZE(handlers); i++) {
 		if (handlers[i].type == request->message.type) {
 			handlers[i].serve(request);

@@ -200,6 +200,15 @@ static struct fs_context *copy_fs(const struct fs_context *fs)
 	return fs_context_new(fs->root, fs->cwd, fs->umask);
 }
 
+/* Whether a clone with these flags is a thread, a fork or a vfork() like any other. */
+static bool is_usual_clone(uint64_t flags)
+{
+	if (flags & CLONE_THREAD)
+		return flags & CLONE_FILES;
+	return !(flags & (CLONE_FILES | CLONE_FS | CLONE_SIGHAND)) &&
+	       (!(flags & CLONE_VM) || flags & CLONE_VFORK);
+}
+
 void task_cloned(struct tracee *tracee, pid_t child)
 {
 	struct task *parent = task_of(tracee);
@@ -216,6 +225,7 @@ void task_cloned(struct tracee *tracee, pid_t child)
 		process->memory_id = parent->process->memory_id;
 		process->borrows_memory = true;
 	}
+	process->is_entangled |= !is_usual_clone(parent->clone_flags);
 	if (parent->clone_flags & CLONE_FS)
 		fs->refs++;
 	else
@@ -239,7 +249,7 @@ void task_execed(struct tracee *tracee)
 	fast_path_enter(task, NULL, 0);
 	shm_leave(task);
 	task->process->memory_id = ++last_memory_id;
-	task->process->borrows_memory = false;
+	task->process->borrows_memory = task->process->is_entangled = false;
 	task->process->monotonic_shift = task->process->boottime_shift = 0;
 	exec_commit(task);
 }

@@ -27,6 +27,8 @@ struct process {
 	/* Equal in processes that share their memory, all but the first of which borrow it. */
 	uint64_t memory_id;
 	bool borrows_memory;
+	/* Since its last exec, it or a thread of it has shared more or less than is usual. */
+	bool is_entangled;
 	struct lock_swap *lock_swap;
 	/* What the guest set. The host's values must stay as the sentry needs them. */
 	bool dumpable;

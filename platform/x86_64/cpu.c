@@ -73,7 +73,8 @@ static const uint32_t *ask(uint32_t leaf, uint32_t subleaf)
 		uint32_t *value = answer->value;
 
 		*answer = (struct answer){ .leaf = leaf, .subleaf = subleaf };
-		__get_cpuid_count(leaf, subleaf, &value[EAX], &value[EBX], &value[ECX], &value[EDX]);
+		__get_cpuid_count(leaf, subleaf, &value[EAX], &value[EBX], &value[ECX],
+				  &value[EDX]);
 	}
 	return answer->value;
 }

@@ -9,7 +9,8 @@ void cpu_put_description(struct buf *out);
 
 /*
  * Reads such a description. Returns NULL if a program that started there can go on here, and else
- * the name of a feature in which the two differ. That points into the reader's data, or is constant.
+ * the name of a feature in which the two differ. That points into the reader's data, or is
+ * constant.
  */
 const char *cpu_find_difference(struct reader *description);
 

@@ -12,9 +12,12 @@ static const struct {
 	const char *name;
 	uint32_t nr;
 } functions[] = {
-	{ "__vdso_clock_gettime", __NR_clock_gettime }, { "__vdso_clock_getres", __NR_clock_getres },
-	{ "__vdso_gettimeofday", __NR_gettimeofday },   { "__vdso_time", __NR_time },
-	{ "__vdso_getcpu", __NR_getcpu },               { "__vdso_getrandom", __NR_getrandom },
+	{ "__vdso_clock_gettime", __NR_clock_gettime },
+	{ "__vdso_clock_getres", __NR_clock_getres },
+	{ "__vdso_gettimeofday", __NR_gettimeofday },
+	{ "__vdso_time", __NR_time },
+	{ "__vdso_getcpu", __NR_getcpu },
+	{ "__vdso_getrandom", __NR_getrandom },
 };
 
 static const char *own_image(void)

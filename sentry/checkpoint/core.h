@@ -1,6 +1,6 @@
 /*
  * The parts of a checkpoint that make up processes. Checks, saves and loads keep the contract of
- * sentry/checkpoint/areas.h. A load is given a part that save.c has put, in the same order.
+ * sentry/checkpoint/areas.h. A load that is given a task reads what follows that task's id.
  */
 #pragma once
 
@@ -43,24 +43,23 @@ int family_load(struct loader *loader, struct reader *payload, struct task *foun
 int space_check(const struct task *task, struct buf *why);
 int space_save(struct saver *saver, struct task *task);
 
-/* Empties the founder's, from which every other is copied. */
-int space_clear(struct task *founder);
-
-/* Takes PART_SPACE, and that process's PART_MAPPINGS and PART_PAGES. */
-int space_load(struct loader *loader, uint32_t kind, struct reader *payload);
-
-/* Completes the last one. Returns how many there were. */
-int space_finish(struct loader *loader);
+/* PART_SPACE begins one, PART_MAPPINGS and PART_PAGES fill it, and the last call completes it. */
+int space_load(struct loader *loader, struct task *task, struct reader *payload);
+int space_load_more(struct loader *loader, uint32_t kind, struct reader *payload);
+int space_finish(void);
 
 /* process.c and thread.c: what the host and the sentry keep for each. */
 
 int process_check(const struct process *process, struct buf *why);
 int process_save(struct saver *saver, struct process *process);
-int process_load(struct loader *loader, struct reader *payload);
+int process_load(struct loader *loader, struct task *task, struct reader *payload);
 
 int thread_check(const struct task *task, struct buf *why);
 int thread_save(struct saver *saver, struct task *task);
-int thread_load(struct loader *loader, struct reader *payload);
+int thread_load(struct loader *loader, struct task *task, struct reader *payload);
+
+/* Aborts a restartable sequence as the host would have, which forgets it once a puppet runs. */
+void thread_leave_critical_section(struct task *task);
 
 /* These add to, and read from, the parts of those two. */
 
@@ -68,11 +67,13 @@ int thread_load(struct loader *loader, struct reader *payload);
 int signals_put(struct buf *out, struct task *task);
 int signals_load(struct reader *in, struct task *task);
 
-/* timers.c. Sets `*armed` to a sum that changes whenever a timer that fires once has fired. */
+/* timers.c. `*armed` counts those that are yet to fire, and will fire only once. */
+int timers_check(const struct process *process, struct buf *why);
 int timers_put(struct buf *out, struct task *task, size_t *armed);
 int timers_load(struct reader *in, struct task *task);
 
 /* identity.c: a thread's user, root and working folder. */
+int identity_check(const struct task *task, struct buf *why);
 void identity_put(struct buf *out, const struct task *task);
 int identity_load(struct loader *loader, struct reader *in, struct task *task);
 

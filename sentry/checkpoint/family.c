@@ -21,19 +21,21 @@ static int survey_process(const struct process *process, struct lineage *lineage
 	if (procfs_process_stat(process->pid, &stat) < 0)
 		return -ESRCH;
 	if (stat.exit_signal && stat.exit_signal != SIGCHLD)
-		return state_refuse_process(why, process,
-					    "was cloned to end with signal %d, which cannot be saved; "
-					    "let it end first",
-					    stat.exit_signal);
-	lineage_add(lineage, &(struct relative){
-				     .pid = pid_to_guest(process->pid),
-				     .parent = stat.parent == getpid() ? 0 : pid_to_guest(stat.parent),
-				     .session = pid_to_guest(stat.session),
-				     .group = pid_to_guest(stat.group),
-				     .signals_parent = stat.exit_signal,
-				     .is_zombie = is_zombie,
-				     .wait_status = is_zombie ? stat.wait_status & ~WCOREFLAG : 0,
-			     });
+		return state_refuse_process(
+			why, process,
+			"was cloned to end with signal %d, which cannot be saved; "
+			"let it end first",
+			stat.exit_signal);
+	lineage_add(lineage,
+		    &(struct relative){
+			    .pid = pid_to_guest(process->pid),
+			    .parent = stat.parent == getpid() ? 0 : pid_to_guest(stat.parent),
+			    .session = pid_to_guest(stat.session),
+			    .group = pid_to_guest(stat.group),
+			    .signals_parent = stat.exit_signal,
+			    .is_zombie = is_zombie,
+			    .wait_status = is_zombie ? stat.wait_status & ~WCOREFLAG : 0,
+		    });
 	list_for_each(task, &process->tasks, struct task, sibling) {
 		if (task->tracee.tid != process->pid)
 			lineage_add_thread(lineage, pid_to_guest(task->tracee.tid));
@@ -58,10 +60,11 @@ static int survey(struct lineage *lineage, pid_t command, struct buf *why)
 	free(plan.steps);
 	if (err != -EOPNOTSUPP)
 		return err;
-	return state_refuse(why,
-			    "process %d is in a session or group that its parent or leader has left, "
-			    "which cannot be rebuilt; let it end first",
-			    culprit);
+	return state_refuse(
+		why,
+		"process %d is in a session or group that its parent or leader has left, "
+		"which cannot be rebuilt; let it end first",
+		culprit);
 }
 
 int family_check(pid_t command, struct buf *why)
@@ -129,7 +132,8 @@ static long dismiss(struct task *standin, struct task *parent)
 	long err = puppet_end(&standin->tracee, 0);
 
 	if (err == 0 && parent)
-		err = puppet_call(&parent->tracee, SYSCALL(wait4, (uint64_t)pid, 0, __WALL | WNOHANG));
+		err = puppet_call(&parent->tracee,
+				  SYSCALL(wait4, (uint64_t)pid, 0, __WALL | WNOHANG));
 	/* So that it does not count as a zombie. */
 	process_find(pid);
 	return err;
@@ -146,11 +150,12 @@ static long take_step(struct nursery *nursery, const struct step *step)
 	case STEP_SETSID:
 		return puppet_call(&task->tracee, SYSCALL(setsid, 0));
 	case STEP_SETPGID:
-		return puppet_call(&task->tracee, SYSCALL(setpgid, 0, (uint64_t)other->process->pid));
+		return puppet_call(&task->tracee,
+				   SYSCALL(setpgid, 0, (uint64_t)other->process->pid));
 	case STEP_ADOPT:
 	case STEP_STOP_ADOPT:
-		return puppet_call(&task->tracee,
-				   SYSCALL(prctl, PR_SET_CHILD_SUBREAPER, step->kind == STEP_ADOPT));
+		return puppet_call(&task->tracee, SYSCALL(prctl, PR_SET_CHILD_SUBREAPER,
+							  step->kind == STEP_ADOPT));
 	case STEP_DISMISS:
 		return dismiss(task, step->other == SLOT_FOUNDER ? NULL : other);
 	}
@@ -204,7 +209,8 @@ int family_load(struct loader *loader, struct reader *payload, struct task *foun
 	}
 	free(plan.steps);
 	if (err == -EAGAIN)
-		return state_refuse(&loader->why, "the host allows no more processes; raise its limit");
+		return state_refuse(&loader->why,
+				    "the host allows no more processes; raise its limit");
 	if (err == 0 && lineage.command)
 		*command = task_find(pid_to_host(lineage.command));
 	return err;

@@ -1,12 +1,10 @@
 #include "sentry/checkpoint/lineage.h"
 
 #include "platform/hash.h"
+#include "sentry/pids.h"
 
 #include <signal.h>
 #include <sys/wait.h>
-
-/* Linux's PID_MAX_LIMIT, with room above for ids that a restored sandbox has given out. */
-#define MAX_ID (1 << 28)
 
 /* How far up a search for an ancestor goes. */
 #define MAX_DEPTH 4096
@@ -72,7 +70,7 @@ static pid_t read_id(struct reader *in, uint32_t least)
 {
 	const uint32_t id = reader_u32(in);
 
-	in->failed |= id < least || id > MAX_ID;
+	in->failed |= id < least || id >= GUEST_PID_LIMIT;
 	return in->failed ? 0 : (pid_t)id;
 }
 
@@ -135,7 +133,8 @@ struct planner {
 
 static int slot_of(const struct planner *planner, pid_t id)
 {
-	hash_for_each_match(place, &planner->by_id, hash_number((uint64_t)id, 0), struct place, link) {
+	hash_for_each_match(place, &planner->by_id, hash_number((uint64_t)id, 0), struct place,
+			    link) {
 		if (place->id == id)
 			return (int)(place - planner->places);
 	}
@@ -151,8 +150,9 @@ static bool claim(struct planner *planner, int slot, pid_t id)
 	return true;
 }
 
-static void add_step(struct planner *planner, struct step step)
+static void add_step(struct planner *planner, enum step_kind kind, int slot, int other)
 {
+	const struct step step = { kind, slot, other, planner->places[slot].id };
 	struct plan *plan = planner->plan;
 
 	plan->steps = make_room(plan->steps, plan->count, sizeof(step));
@@ -166,7 +166,7 @@ static void give_birth(struct planner *planner, int slot, int parent)
 	place->born = true;
 	place->parent = parent;
 	place->session = parent == SLOT_FOUNDER ? 0 : planner->places[parent].session;
-	add_step(planner, (struct step){ STEP_FORK, slot, parent, place->id });
+	add_step(planner, STEP_FORK, slot, parent);
 }
 
 static int add_standin(struct planner *planner, pid_t id, int parent)
@@ -183,7 +183,7 @@ static void found_session(struct planner *planner, int slot)
 {
 	planner->places[slot].session = planner->places[slot].id;
 	planner->places[slot].leads_group = true;
-	add_step(planner, (struct step){ STEP_SETSID, slot });
+	add_step(planner, STEP_SETSID, slot, slot);
 }
 
 static bool descends_from(const struct planner *planner, int slot, int ancestor)
@@ -210,10 +210,10 @@ static int place_orphan(struct planner *planner, int slot, int parent, pid_t ses
 	const int nurse = add_standin(planner, 0, leader);
 	give_birth(planner, slot, nurse);
 	if (parent != SLOT_FOUNDER)
-		add_step(planner, (struct step){ STEP_ADOPT, parent });
-	add_step(planner, (struct step){ STEP_DISMISS, nurse, leader });
+		add_step(planner, STEP_ADOPT, parent, parent);
+	add_step(planner, STEP_DISMISS, nurse, leader);
 	if (parent != SLOT_FOUNDER)
-		add_step(planner, (struct step){ STEP_STOP_ADOPT, parent });
+		add_step(planner, STEP_STOP_ADOPT, parent, parent);
 	planner->places[nurse].born = false;
 	planner->places[slot].parent = parent;
 	return 0;
@@ -252,7 +252,7 @@ static int found_group(struct planner *planner, int slot)
 	if (place->session != self->session)
 		return -EOPNOTSUPP;
 	if (!place->leads_group)
-		add_step(planner, (struct step){ STEP_SETPGID, leader, leader });
+		add_step(planner, STEP_SETPGID, leader, leader);
 	place->leads_group = true;
 	return 0;
 }
@@ -270,7 +270,7 @@ static int join_group(struct planner *planner, int slot)
 	const int leader = slot_of(planner, planner->lineage->relatives[slot].group);
 
 	if (leader != slot && !has_left_own_group(planner, slot))
-		add_step(planner, (struct step){ STEP_SETPGID, slot, leader });
+		add_step(planner, STEP_SETPGID, slot, leader);
 	return 0;
 }
 
@@ -281,7 +281,7 @@ static int move_leader(struct planner *planner, int slot)
 
 	if (!has_left_own_group(planner, slot))
 		return 0;
-	add_step(planner, (struct step){ STEP_SETPGID, slot, leader });
+	add_step(planner, STEP_SETPGID, slot, leader);
 	return has_left_own_group(planner, leader) ? -EOPNOTSUPP : 0;
 }
 
@@ -326,7 +326,7 @@ int lineage_plan(const struct lineage *lineage, struct plan *plan, pid_t *culpri
 	}
 	for (size_t slot = plan->slot_count; slot-- > lineage->count;) {
 		if (places[slot].born)
-			add_step(&planner, (struct step){ STEP_DISMISS, (int)slot, places[slot].parent });
+			add_step(&planner, STEP_DISMISS, (int)slot, places[slot].parent);
 	}
 	hash_clear(&planner.by_id);
 	return err;

@@ -44,10 +44,10 @@ int lineage_decode(struct reader *in, struct lineage *lineage);
 #define SLOT_FOUNDER (-1) /* a child of the sentry that is there before the first step */
 
 enum step_kind {
-	STEP_FORK,       /* `other` forks `slot`, whose parent is the sentry if that is the founder */
-	STEP_SETSID,     /* by `slot` */
-	STEP_SETPGID,    /* `slot` joins the group of `other`, or founds its own */
-	STEP_ADOPT,      /* `slot` becomes a subreaper */
+	STEP_FORK,    /* `other` forks `slot`, whose parent is the sentry if that is the founder */
+	STEP_SETSID,  /* by `slot` */
+	STEP_SETPGID, /* `slot` joins the group of `other`, or founds its own */
+	STEP_ADOPT,   /* `slot` becomes a subreaper */
 	STEP_STOP_ADOPT, /* and ceases to be one */
 	STEP_DISMISS,    /* the stand-in `slot` ends, and its parent `other` waits for it */
 };
@@ -55,7 +55,7 @@ enum step_kind {
 struct step {
 	enum step_kind kind;
 	int slot, other;
-	pid_t id; /* for STEP_FORK: what guests are to know it as, or 0 */
+	pid_t id; /* what guests are to know `slot` as, or 0 */
 };
 
 struct plan {

@@ -74,10 +74,11 @@ int machine_load(struct loader *loader, struct reader *payload)
 	const uint32_t version = reader_u32(payload);
 
 	if (version > STATE_VERSION)
-		return state_refuse(&loader->why,
-				    "its processes are in format %u, and this runsbx reads up to %d; "
-				    "use a newer one",
-				    version, STATE_VERSION);
+		return state_refuse(
+			&loader->why,
+			"its processes are in format %u, and this runsbx reads up to %d; "
+			"use a newer one",
+			version, STATE_VERSION);
 	start = clocks_now();
 
 	const struct clocks most = read_shifts(payload);

@@ -17,7 +17,7 @@
 #define PATIENCE_MS 120000
 
 /* The sentry must not outlive runsbx, even here. */
-static int await(int socket, short events)
+int stream_await(int socket, short events)
 {
 	struct pollfd slots[] = { { .fd = socket, .events = events }, { .fd = CONTROL_FD } };
 	const int ready = check(poll(slots, ARRAY_SIZE(slots), PATIENCE_MS));
@@ -35,7 +35,7 @@ static int send_all(int socket, const char *data, size_t size)
 		long sent = check_long(send(socket, data, size, MSG_DONTWAIT | MSG_NOSIGNAL));
 
 		if (sent == -EAGAIN)
-			sent = await(socket, POLLOUT);
+			sent = stream_await(socket, POLLOUT);
 		if (sent < 0)
 			return (int)sent;
 		data += sent;
@@ -100,7 +100,7 @@ static int fill(struct loader *loader, size_t size)
 		if (got == 0)
 			return -EPIPE;
 		if (got == -EAGAIN)
-			got = await(loader->socket, POLLIN);
+			got = stream_await(loader->socket, POLLIN);
 		if (got < 0)
 			return (int)got;
 		loader->end += (size_t)got;
@@ -125,6 +125,13 @@ int loader_next(struct loader *loader, uint32_t *kind, struct reader *payload)
 	*payload = reader_of(loader->window + loader->start + PART_HEADER_SIZE, size);
 	loader->start += PART_HEADER_SIZE + size;
 	return 0;
+}
+
+int loader_expect_end(struct loader *loader)
+{
+	const int err = fill(loader, 1);
+
+	return err == -EPIPE ? 0 : err == 0 ? -EBADMSG : err;
 }
 
 void loader_free(struct loader *loader)

@@ -32,6 +32,9 @@ enum part_kind {
 
 #define PART_AREA(kind) ((kind) & ~0xffu)
 
+/* Waits for poll() `events`, with that patience. */
+int stream_await(int socket, short events);
+
 struct saver {
 	int socket;
 	struct buf queue;
@@ -66,6 +69,9 @@ struct loader {
 
 /* Reads the next part, whose bytes last until the next call. */
 int loader_next(struct loader *loader, uint32_t *kind, struct reader *payload);
+
+/* Waits for the end of file, which must come next. */
+int loader_expect_end(struct loader *loader);
 void loader_free(struct loader *loader);
 
 /*

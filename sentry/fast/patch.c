@@ -10,10 +10,6 @@
 
 #include <sys/mman.h>
 
-#define PAGEMAP_PRESENT (1ULL << 63)
-#define PAGEMAP_SWAPPED (1ULL << 62)
-#define PAGEMAP_FILE (1ULL << 61)
-
 struct job {
 	struct patch patch;
 	struct space *space;
@@ -90,11 +86,9 @@ static long moved_aside(struct tracee *tracee, long copy)
 /* Whether no page differs from the file's, as after a relocation or with a hook. */
 static bool is_pristine(pid_t tid, struct range text)
 {
-	char path[32];
+	autoclose int map = procfs_open(tid, "pagemap");
 	uint64_t pages[512];
 
-	format_into(path, sizeof(path), "%d/pagemap", tid);
-	autoclose int map = openat(procfs_fd(), path, O_RDONLY | O_CLOEXEC);
 	for (uint64_t at = text.start / GUEST_PAGE_SIZE, count; at < text.end / GUEST_PAGE_SIZE;
 	     at += count) {
 		count = MIN(text.end / GUEST_PAGE_SIZE - at, ARRAY_SIZE(pages));
@@ -102,8 +96,7 @@ static bool is_pristine(pid_t tid, struct range text)
 		    (ssize_t)(count * sizeof(*pages)))
 			return false;
 		for (size_t i = 0; i < count; i++) {
-			if (pages[i] & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED) &&
-			    !(pages[i] & PAGEMAP_FILE))
+			if (pagemap_is_private(pages[i]))
 				return false;
 		}
 	}

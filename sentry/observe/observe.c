@@ -63,10 +63,10 @@ void observe_command(struct task *task, const char *const *argv, const char *con
 	}
 	if (observed)
 		witness_begin(&task->tracee, &hooks, observed & OBSERVE_CALLS);
-	if (observed & OBSERVE_CALLS) {
+	if (observed & OBSERVE_CALLS)
 		fast_path_bar(task);
+	if (observed & OBSERVE_CALLS && argv)
 		print_command(task, argv, envp);
-	}
 }
 
 static void flush_incidents(void)

@@ -21,7 +21,7 @@ struct task_observed {
 /* `observed` holds OBSERVE_* bits. Returns the reader's end of the socket. */
 int observe_start(uint64_t job, unsigned int observed);
 
-/* Takes in a command's first task, before it starts. */
+/* Takes in a command's first task, before it starts. A restore's has no `argv`. */
 void observe_command(struct task *task, const char *const *argv, const char *const *envp);
 
 /* Its reader gets what is left, and then the end. */

@@ -61,6 +61,8 @@ long sys_unshare(struct task *task, const struct syscall *call)
 		return -EINVAL;
 	if (flags & CLONE_FS)
 		task_unshare_fs(task);
+	if (flags & CLONE_FILES && task->process->tasks.next != task->process->tasks.prev)
+		task->process->is_entangled = true;
 	if (flags & CLONE_SYSVSEM)
 		sem_leave(task);
 	/* The sentry's own state is all there is to those two, and containers refuse the call. */
