@@ -92,7 +92,7 @@ static int save_files(int socket, bool for_fork)
 	int err;
 
 	while ((err = export_step(export)) == -EAGAIN || err == -ETOOMANYREFS) {
-		err = err == -EAGAIN ? stream_await(socket, POLLOUT)
+		err = err == -EAGAIN ? state_await(socket, POLLOUT)
 				     : check(poll(NULL, 0, IN_FLIGHT_RETRY_MS));
 		if (err < 0)
 			break;

@@ -17,7 +17,7 @@
 #define PATIENCE_MS 120000
 
 /* The sentry must not outlive runsbx, even here. */
-int stream_await(int socket, short events)
+int state_await(int socket, short events)
 {
 	struct pollfd slots[] = { { .fd = socket, .events = events }, { .fd = CONTROL_FD } };
 	const int ready = check(poll(slots, ARRAY_SIZE(slots), PATIENCE_MS));
@@ -35,7 +35,7 @@ static int send_all(int socket, const char *data, size_t size)
 		long sent = check_long(send(socket, data, size, MSG_DONTWAIT | MSG_NOSIGNAL));
 
 		if (sent == -EAGAIN)
-			sent = stream_await(socket, POLLOUT);
+			sent = state_await(socket, POLLOUT);
 		if (sent < 0)
 			return (int)sent;
 		data += sent;
@@ -100,7 +100,7 @@ static int fill(struct loader *loader, size_t size)
 		if (got == 0)
 			return -EPIPE;
 		if (got == -EAGAIN)
-			got = stream_await(loader->socket, POLLIN);
+			got = state_await(loader->socket, POLLIN);
 		if (got < 0)
 			return (int)got;
 		loader->end += (size_t)got;

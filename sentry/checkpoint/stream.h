@@ -33,7 +33,7 @@ enum part_kind {
 #define PART_AREA(kind) ((kind) & ~0xffu)
 
 /* Waits for poll() `events`, with that patience. */
-int stream_await(int socket, short events);
+int state_await(int socket, short events);
 
 struct saver {
 	int socket;
