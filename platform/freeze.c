@@ -1,6 +1,7 @@
 #include "platform/trap_internal.h"
 
 #include <signal.h>
+#include <sys/wait.h>
 
 /* Set while threads are to be held. */
 static bool (*is_fit)(const struct tracee *tracee);
@@ -80,19 +81,28 @@ void freeze_begin(bool (*fit)(const struct tracee *tracee))
 	trap_pause(false);
 }
 
+/* A thread that is killed after it was held is on its way out, or has a report that is unread. */
+static bool is_still_held(const struct tracee *tracee)
+{
+	struct regs regs;
+	siginfo_t info = { 0 };
+
+	return regs_load(tracee->tid, &regs) == 0 &&
+	       waitid(P_PID, (id_t)tracee->tid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 &&
+	       !info.si_pid;
+}
+
 bool freeze_is_complete(void)
 {
 	bool complete = true;
-	struct regs regs;
 
 	list_for_each(tracee, tracee_list(), struct tracee, sibling) {
 		if (!tracee->freeze.held)
 			prod(tracee);
 		complete &= tracee->freeze.held;
 	}
-	/* One that was killed after it was held is still to be reported. */
 	list_for_each(tracee, tracee_list(), struct tracee, sibling)
-		complete = complete && regs_load(tracee->tid, &regs) == 0;
+		complete = complete && is_still_held(tracee);
 	return complete;
 }
 

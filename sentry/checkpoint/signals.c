@@ -61,13 +61,6 @@ static int load_actions(struct reader *in, struct task *task)
 	return err < 0 ? err : puppet_run_all(&task->tracee, calls, count);
 }
 
-/* Whether the kernel has put a process's id in it. In any other, a guest has. */
-static bool names_sender(const siginfo_t *info)
-{
-	return info->si_code == SI_USER || info->si_code == SI_TKILL ||
-	       (info->si_signo == SIGCHLD && info->si_code > 0 && info->si_code < SI_KERNEL);
-}
-
 /* `target` is the thread, or 0 for the queue that all share. */
 static int put_queue(struct buf *out, pid_t tid, pid_t target)
 {
@@ -80,8 +73,7 @@ static int put_queue(struct buf *out, pid_t tid, pid_t target)
 
 	while ((count = check_long(ptrace(PTRACE_PEEKSIGINFO, tid, &window, infos))) > 0) {
 		for (siginfo_t *info = infos; info < infos + count; info++) {
-			if (names_sender(info))
-				info->si_pid = pid_to_guest(info->si_pid);
+			pids_siginfo_to_guest(info);
 			buf_put_u32(out, (uint32_t)target);
 			buf_append(out, info, INFO_SIZE);
 		}
@@ -117,8 +109,7 @@ static long load_one_pending(struct reader *in, struct task *leader)
 	reader_copy(in, &info, INFO_SIZE);
 	if (in->failed || !task || task->process != leader->process || info.si_signo == SIGKILL)
 		return -EBADMSG;
-	if (names_sender(&info))
-		info.si_pid = pid_to_host(info.si_pid);
+	pids_siginfo_to_host(&info);
 
 	const uint64_t signal = (uint64_t)info.si_signo;
 	const int err = task_write(task, puppet_data(), &info, sizeof(info));
