@@ -1,0 +1,132 @@
+/* Processes across a checkpoint: their memory, threads, signals and family, and real programs. */
+#include "test/e2e/named.h"
+#include "test/e2e/stress.h"
+
+static const char *on(const char *platform, const char *script)
+{
+	return xasprintf("FLAGS='--platform %s'; BIN=%s;"
+			 "back() { runsbx restore --detach --timeout 120 $FLAGS \"$@\"; }; %s",
+			 platform, guest_program(""), script);
+}
+
+PLATFORM_TEST(restore, processes_keep_their_state)
+{
+	static const char script[] =
+		"up a -- $BIN/keeps >a.out 2>&1; soon grep -q . a.out;"
+		"runsbx checkpoint a --file one --leave-running; back b --file one >b.out 2>&1;"
+		"runsbx pause b; runsbx checkpoint b --file two --leave-running; field b state;"
+		"runsbx resume b; back c --file two --platform $OTHER --no-fast-path >c.out 2>&1;"
+		"runsbx fork c d --memory --detach >d.out 2>&1;"
+		"for id in a b c d; do inside $id ': >go'; status runsbx wait $id; cat $id.out; "
+		"done";
+	const bool is_ptrace = streq(platform, "ptrace");
+	const char *whole = xasprintf("OTHER=%s; %s", is_ptrace ? "notify" : "ptrace", script);
+
+	assert_output(process_finish(process_start(named_script(
+			      is_ptrace ? unprivileged_user() : USER_CALLER, on(platform, whole)))),
+		      "paused\n0\nready\nkept\n0\nkept\n0\nkept\n0\nkept\n");
+}
+
+/* Every fourth checkpoint leaves the sandbox running, and is itself restored. */
+PLATFORM_TEST(restore, cycles_at_random_moments)
+{
+	static const char script[] =
+		"up a -- $BIN/churn >out 2>&1; cycle=0;"
+		"awk -v n=$CYCLES -v seed=$SEED 'BEGIN { srand(seed); while (n--) print rand() ^ 3 "
+		"/ 20 }' |"
+		"while read -r delay; do cycle=$((cycle + 1)); sleep $delay;"
+		"  test $((cycle % 4)) != 0 || runsbx checkpoint a --file f --leave-running;"
+		"  runsbx checkpoint a --file f || { cat out; exit 1; };"
+		"  back a --file f >>out 2>&1 || { cat out; exit 1; }; done;"
+		"inside a ': >stop'; status runsbx wait a; sed 's/^[1-9][0-9]* rounds$/sound/' out";
+	const int cycles = stress_setting("STRESS_CYCLES", 12);
+	struct command command = named_script(
+		USER_CALLER, on(platform, xasprintf("CYCLES=%d SEED=%d; %s", cycles,
+						    stress_setting("STRESS_SEED", 1), script)));
+
+	command.deadline_s += 2 * cycles;
+	assert_output(process_finish(process_start(command)), "0\nsound\n");
+	stress_count("cycles", (unsigned long)cycles);
+}
+
+static void assert_refused(const char *program, const char *cause)
+{
+	const struct process *run = NAMED(xasprintf(
+		"up a -- python3 -Sc '%s\nprint(flush=True)\nwhile not os.path.exists(\"go\"): "
+		"time.sleep(0.01)\nos._exit(0)' >out; soon test -s out;"
+		"refused runsbx checkpoint a --file f | grep -c 'process [0-9]* (python3) %s';"
+		"inside a ': >go'; status runsbx wait a; ls",
+		xasprintf("import ctypes, os, signal, struct, time; libc = ctypes.CDLL(None)\n%s",
+			  program),
+		cause));
+
+	assert_output(run, "1\n0\nout\n");
+}
+
+Test(restore, what_cannot_be_saved_is_named_and_runs_on)
+{
+	assert_refused(
+		"code = ctypes.create_string_buffer(struct.pack(\"HBBI\", 6, 0, 0, 0x7fff0000))\n"
+		"assert libc.prctl(22, 2, struct.pack(\"HP\", 1, ctypes.addressof(code))) == 0",
+		"has a seccomp filter");
+	assert_refused("child = os.fork()\nif not child: signal.pause()\n"
+		       "assert libc.ptrace(0x4206, child, 0, 0) == 0",
+		       "is traced by a debugger");
+	assert_refused(
+		"if not libc.syscall(56, 0x400 | signal.SIGCHLD, 0, 0, 0, 0): signal.pause()",
+		"shares its memory, descriptors or folders");
+}
+
+Test(restore, the_restoring_command_sets_the_limits)
+{
+	assert_output(
+		NAMED(on("auto",
+			 "up a -- python3 -Sc 'import os, time; data = os.urandom(1 << 20) * 100\n"
+			 "os.fork() or os._exit(0); print(flush=True); time.sleep(100)' >out;"
+			 "soon test -s out; runsbx checkpoint a --file f;"
+			 "for limit in '--memory 48M' '--pids 1'; do"
+			 "  status runsbx restore b --file f --timeout 60 $limit 2>err; grep -c -- "
+			 "\"$limit\" err;"
+			 "done")),
+		"137\n1\n137\n1\n");
+}
+
+Test(restore, another_users_processes_need_consent)
+{
+	if (geteuid() != 0)
+		cr_skip_test("only root can give a sandbox less than it has itself");
+	assert_output(
+		NAMED(on("auto",
+			 "up a -- sleep 100; runsbx checkpoint a --file f;"
+			 "refused back b --file f --user nobody | grep -c 'as user 0.*--any-user';"
+			 "back b --file f --user nobody --any-user; inside b 'ps -o user= -C "
+			 "sleep'")),
+		"1\nroot\n");
+}
+
+#define PROGRAMS "pandas", "bash", "node", "redis", "java"
+
+static const char programs_say[] = "pandas 19999900000\n"
+				   "5000050000\n3 0 0 1\n143\n"
+				   "request 2\nrequest 3\nsame connection true\nsame child\n"
+				   "100000\nBackground saving started\nqueue job\n"
+				   "java 5000 4\n";
+
+static struct command try_programs(void)
+{
+	return (struct command){
+		.argv = join_words(WORDS("env", xasprintf("PATH=%s:/usr/bin:/bin", staged("bin"))),
+				   WORDS(staged("source/test/restore/run"), PROGRAMS)),
+		.deadline_s = 300,
+	};
+}
+
+Test(restore, real_programs_carry_on)
+{
+	assert_output(process_finish(process_start(try_programs())), programs_say);
+}
+
+Test(restore, real_programs_carry_on_in_a_container)
+{
+	assert_output(run_in_container(try_programs()), programs_say);
+}
