@@ -72,18 +72,18 @@ int timers_check(const struct process *process, struct buf *why);
 int timers_put(struct buf *out, struct task *task, size_t *armed);
 int timers_load(struct reader *in, struct task *task);
 
-/* identity.c: a thread's user, root and working folder. */
-int identity_check(const struct task *task, struct buf *why);
-void identity_put(struct buf *out, const struct task *task);
-int identity_load(struct loader *loader, struct reader *in, struct task *task);
+/* persona.c: a thread's user, root and working folder. */
+int persona_check(const struct task *task, struct buf *why);
+void persona_put(struct buf *out, const struct task *task);
+int persona_load(struct loader *loader, struct reader *in, struct task *task);
 
 /* From now on a thread must be of the user `cred`, or with NULL may be of any. */
-void identity_require(const struct cred *cred);
+void persona_require(const struct cred *cred);
 
-/* Adds the path by which identity_find() finds `node` again; "" for NULL, or if it has none. */
-void identity_put_path(struct buf *out, const struct node *node);
-int identity_find(const struct loader *loader, const char *path, unsigned int flags,
-		  struct node **out);
+/* Adds the path by which persona_find() finds `node` again; "" for NULL, or if it has none. */
+void persona_put_path(struct buf *out, const struct node *node);
+int persona_find(const struct loader *loader, const char *path, unsigned int flags,
+		 struct node **out);
 
 /* The first thread, which is the oldest. */
 static inline struct task *leader_of(const struct process *process)

@@ -109,7 +109,7 @@ int process_save(struct saver *saver, struct process *process)
 	buf_put_u32(&part, proc->coredump_filter);
 	buf_put_u32(&part, proc->has_loginuid);
 	buf_put_u32(&part, proc->loginuid);
-	identity_put_path(&part, process->exe);
+	persona_put_path(&part, process->exe);
 	machine_put_clocks(&part, process);
 	if (err == 0)
 		err = signals_put(&part, task);
@@ -173,7 +173,7 @@ int process_load(struct loader *loader, struct task *task, struct reader *payloa
 
 	/* Only /proc/PID/exe needs it. */
 	node_put(take_ptr(&process->exe));
-	(void)identity_find(loader, reader_string(payload), 0, &process->exe);
+	(void)persona_find(loader, reader_string(payload), 0, &process->exe);
 	machine_load_clocks(payload, process);
 
 	/* Before the limits, one of which bounds the pending signals. */

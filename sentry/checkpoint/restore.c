@@ -150,7 +150,7 @@ static struct cred *choose_rights(struct cred *user)
 {
 	if (geteuid() == 0 && !cred_capable(user, CAP_SETUID) &&
 	    !(restore_flags & RESTORE_ANY_USER)) {
-		identity_require(user);
+		persona_require(user);
 		return cred_get(user);
 	}
 
@@ -186,7 +186,7 @@ struct task *restore_processes(struct task *founder)
 		close_fd(&loader.streams[i]);
 	loader_free(&loader);
 	loader.actor = NULL;
-	identity_require(NULL);
+	persona_require(NULL);
 	waiter_reset(&waiter);
 	fs_context_put(actor.fs);
 	return command;

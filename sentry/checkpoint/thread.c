@@ -64,7 +64,7 @@ int thread_check(const struct task *task, struct buf *why)
 			why, task->process,
 			"has a seccomp filter of its own, which the host does not give "
 			"back; let it end first");
-	return identity_check(task, why);
+	return persona_check(task, why);
 }
 
 void thread_leave_critical_section(struct task *task)
@@ -163,7 +163,7 @@ int thread_save(struct saver *saver, struct task *task)
 	if (err == 0)
 		err = cpu_put_thread(&part, task->tracee.tid, &regs);
 	put_affinity(&part, task);
-	identity_put(&part, task);
+	persona_put(&part, task);
 	return err < 0 ? err : saver_put(saver, PART_THREAD, &part);
 }
 
@@ -214,6 +214,6 @@ int thread_load(struct loader *loader, struct task *task, struct reader *payload
 	if (err < 0)
 		return err;
 	load_affinity(payload, task);
-	err = identity_load(loader, payload, task);
+	err = persona_load(loader, payload, task);
 	return err < 0 ? err : reader_finish(payload);
 }

@@ -7,12 +7,12 @@
 
 static const struct cred *required;
 
-void identity_require(const struct cred *cred)
+void persona_require(const struct cred *cred)
 {
 	required = cred;
 }
 
-void identity_put_path(struct buf *out, const struct node *node)
+void persona_put_path(struct buf *out, const struct node *node)
 {
 	const struct node *root = container_of(mount_table()->next, struct mount, link)->root;
 	char path[PATH_MAX];
@@ -22,8 +22,8 @@ void identity_put_path(struct buf *out, const struct node *node)
 	buf_put_string(out, path);
 }
 
-int identity_find(const struct loader *loader, const char *path, unsigned int flags,
-		  struct node **out)
+int persona_find(const struct loader *loader, const char *path, unsigned int flags,
+		 struct node **out)
 {
 	struct guest_path name;
 	const int err = guest_path_set(&name, path);
@@ -88,7 +88,7 @@ static const struct task *first_sharer(const struct task *task)
 	return task;
 }
 
-int identity_check(const struct task *task, struct buf *why)
+int persona_check(const struct task *task, struct buf *why)
 {
 	const struct fs_context *fs = task->actor.fs;
 	autobuf struct buf root = { 0 };
@@ -96,8 +96,8 @@ int identity_check(const struct task *task, struct buf *why)
 
 	if (first_sharer(task) != task)
 		return 0;
-	identity_put_path(&root, fs->root);
-	identity_put_path(&cwd, fs->cwd);
+	persona_put_path(&root, fs->root);
+	persona_put_path(&cwd, fs->cwd);
 	if (root.data[0] && (cwd.data[0] || fs->cwd->unlinked))
 		return 0;
 	return state_refuse_process(
@@ -105,7 +105,7 @@ int identity_check(const struct task *task, struct buf *why)
 		"has a root or working folder that no path leads to; let it leave that");
 }
 
-void identity_put(struct buf *out, const struct task *task)
+void persona_put(struct buf *out, const struct task *task)
 {
 	const struct task *sharer = first_sharer(task);
 
@@ -113,8 +113,8 @@ void identity_put(struct buf *out, const struct task *task)
 	buf_put_u32(out, sharer == task ? 0 : (uint32_t)pid_to_guest(sharer->tracee.tid));
 	if (sharer != task)
 		return;
-	identity_put_path(out, task->actor.fs->root);
-	identity_put_path(out, task->actor.fs->cwd);
+	persona_put_path(out, task->actor.fs->root);
+	persona_put_path(out, task->actor.fs->cwd);
 	buf_put_u32(out, task->actor.fs->umask);
 }
 
@@ -132,7 +132,7 @@ static int make_removed_folder(const struct loader *loader, struct node **out)
 static int find_folder(struct loader *loader, const struct task *task, const char *path,
 		       struct node **out)
 {
-	const int err = path[0] ? identity_find(loader, path, WALK_FOLLOW | WALK_DIRECTORY, out)
+	const int err = path[0] ? persona_find(loader, path, WALK_FOLLOW | WALK_DIRECTORY, out)
 				: make_removed_folder(loader, out);
 
 	if (err == 0)
@@ -171,7 +171,7 @@ static int share_folders(const struct task *task, uint32_t guest_tid, struct fs_
 	return 0;
 }
 
-int identity_load(struct loader *loader, struct reader *in, struct task *task)
+int persona_load(struct loader *loader, struct reader *in, struct task *task)
 {
 	struct fs_context *fs = NULL;
 
