@@ -13,6 +13,10 @@
 
 #define MAX_SLOTS 2
 
+/* Linux's limit on a word or a variable, and half of its usual one on all together. */
+#define MAX_WORD_BYTES (128u << 10)
+#define MAX_COMMAND_BYTES (1u << 20)
+
 int64_t agent_deadline(const struct agent_call *call)
 {
 	return monotonic_ns() + (call->timeout_ns ?: AGENT_PATIENCE_NS);
@@ -203,6 +207,29 @@ static int enter(struct agent_exec *exec, const struct agent_command *command,
 	return 0;
 }
 
+/* SIZE_MAX / 2 if one is too long by itself. */
+static size_t room_for(const char *const *words)
+{
+	size_t total = 0;
+
+	for (; *words; words++) {
+		if (strlen(*words) >= MAX_WORD_BYTES)
+			return SIZE_MAX / 2;
+		total += sizeof(*words) + strlen(*words) + 1;
+	}
+	return total;
+}
+
+static int check_size(const struct command_spec *spec, struct buf *why)
+{
+	if (room_for(spec->argv) + room_for(spec->envp) <= MAX_COMMAND_BYTES)
+		return 0;
+	return explain(why, -E2BIG,
+		       "the command is too long: a word or a variable has under %u KiB, and all "
+		       "together %u MiB; put the rest in a file",
+		       MAX_WORD_BYTES >> 10, MAX_COMMAND_BYTES >> 20);
+}
+
 /* A failure is final, and belongs in the audit log. */
 static int note_failure(struct agent_exec *exec, int err, const struct buf *why)
 {
@@ -235,6 +262,8 @@ int agent_exec_start(struct agent_exec *exec, const struct agent_call *call,
 		.terminal_fd = -1,
 	};
 
+	if (err == 0)
+		err = check_size(&spec, why);
 	if (err == 0)
 		err = join_audit(exec, &spec, why);
 	if (err == 0)

@@ -71,8 +71,8 @@ struct agent_exec {
 	}
 
 /*
- * Returns once the sandbox has admitted the command; -EPERM if it holds a secret's value. The user
- * is as for --user. Call agent_exec_close() whatever the result.
+ * Returns once the sandbox has admitted the command; -EPERM if it holds a secret's value, and
+ * -E2BIG if it is too long. The user is as for --user. Call agent_exec_close() whatever the result.
  */
 int agent_exec_start(struct agent_exec *exec, const struct agent_call *call,
 		     const struct agent_command *command, struct buf *why);

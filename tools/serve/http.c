@@ -44,6 +44,16 @@ const char *http_header(const struct request *request, const char *name)
 	return look_up(&request->headers, name, strcasecmp);
 }
 
+bool http_header_at(const struct request *request, size_t index, const char **name,
+		    const char **value)
+{
+	if (index >= request->headers.count / 2)
+		return false;
+	*name = request->headers.items[2 * index];
+	*value = request->headers.items[2 * index + 1];
+	return true;
+}
+
 const char *http_query(const struct request *request, const char *name)
 {
 	return look_up(&request->query, name, strcmp);

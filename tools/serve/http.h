@@ -46,6 +46,9 @@ const char *http_path(const struct request *request);
 /* The first header of that name in any case, or query value, decoded; or NULL. */
 const char *http_header(const struct request *request, const char *name);
 const char *http_query(const struct request *request, const char *name);
+/* Each header in turn, from index 0; false after the last. */
+bool http_header_at(const struct request *request, size_t index, const char **name,
+		    const char **value);
 /* Every value of that name, with commas between them. */
 void http_query_list(const struct request *request, const char *name, struct buf *out);
 

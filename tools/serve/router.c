@@ -5,6 +5,8 @@
 #include "tools/serve/connection.h"
 #include "tools/serve/control/routes.h"
 #include "tools/serve/counters.h"
+#include "tools/serve/envd/routes.h"
+#include "tools/serve/envd/signature.h"
 #include "tools/serve/log.h"
 #include "tools/serve/request.h"
 #include "tools/serve/sandbox.h"
@@ -20,8 +22,8 @@ static const struct http_route probe_routes[] = {
 };
 
 static const struct http_route *const tables[] = {
-	counter_routes,  create_routes, lifecycle_routes, list_routes,
-	snapshot_routes, usage_routes,  probe_routes,
+	counter_routes, create_routes, lifecycle_routes, list_routes,       snapshot_routes,
+	usage_routes,   probe_routes,  transfer_routes,  filesystem_routes, process_routes,
 };
 
 static struct rate key_rate;
@@ -57,7 +59,7 @@ static int find_destination(const struct request *request)
 	const char *port = http_header(request, "E2b-Sandbox-Port") ?: ENVD_PORT;
 
 	if (!http_header(request, SANDBOX_HEADER))
-		return ACCESS_KEY;
+		return http_query(request, "signature") ? ACCESS_SANDBOX : ACCESS_KEY;
 	if (streq(port, ENVD_PORT))
 		return ACCESS_SANDBOX;
 	return streq(port, CODE_PORT) ? ACCESS_CODE : -ENOENT;
@@ -144,13 +146,20 @@ static int check_token(struct request *request, struct sandbox *sandbox)
 static int serve_inside(struct request *request)
 {
 	const char *id = http_header(request, SANDBOX_HEADER);
-	autosandbox struct sandbox *sandbox = registry_find(id);
+	const char *operation = request->route->signed_for,
+		   *cause = "this route takes no signature";
+	autosandbox struct sandbox *sandbox = id ? registry_find(id)
+					      : operation
+						      ? signature_find(request, operation, &cause)
+						      : NULL;
 	autobuf struct buf why = { 0 };
 
+	if (!sandbox && !id)
+		return refuse_stranger(request, cause);
 	if (!sandbox)
 		return http_fail(request, HTTP_BAD_GATEWAY, "sandbox '%.100s' not found", id);
 
-	int err = check_token(request, sandbox);
+	int err = id ? check_token(request, sandbox) : admit(request, &sandbox->rate);
 	if (err < 0)
 		return err;
 	err = sandbox_acquire(sandbox, NEED_RUNNING, &why);

@@ -25,6 +25,8 @@ struct http_route {
 	enum route_access access;
 	/* Errors have the shape of connect.h. */
 	bool connect;
+	/* A query that is signed for this operation does in place of the sandbox's headers. */
+	const char *signed_for;
 };
 
 /* What the route's "*" stands for. */

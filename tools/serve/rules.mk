@@ -2,7 +2,7 @@
 
 SERVE := $(LIBEXEC)/runsbx-serve
 SERVE_SOURCES := $(wildcard tools/serve/*.c tools/serve/*/*.c tools/agent/*.c)
-SERVE_LIBS := -lmicrohttpd -ljansson -lnettle -pthread
+SERVE_LIBS := -lmicrohttpd -ljansson -lnettle -lz -pthread
 HELPERS += $(SERVE)
 
 $(SERVE): $(call objects,$(SERVE_SOURCES)) $(BUILD)/libtools.a $(LIBRARY)

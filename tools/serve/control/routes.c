@@ -6,8 +6,8 @@
 #include "tools/serve/remote.h"
 #include "tools/serve/settings.h"
 
-/* The SDKs choose their protocol by this. It has CloseStdin, and keeps uploads multipart. */
-#define ENVD_VERSION "0.5.2"
+/* The SDKs choose their protocol by this. It has streamed uploads and files' metadata. */
+#define ENVD_VERSION "0.6.4"
 
 #define DEFAULT_TIMEOUT_SECONDS 300
 #define MEBIBYTE (1u << 20)
