@@ -101,6 +101,7 @@ test('a bad request is told what is wrong with it', async () => {
     [{ network: { allowOut: Array(10_000).fill('192.0.2.1') } }, 413, /60000 bytes/],
     [{ envVars: { A: 'x'.repeat(200_000) } }, 413, /envVars is over the limit/],
     [{ metadata: { a: 'x'.repeat(70_000) } }, 413, /metadata is over the limit/],
+    [{ a: Array(200_000).fill(0) }, 413, /131072 values/],
     [' '.repeat(5 << 20), 413, /4194304 bytes/],
     [Readable.from(Array(80).fill(Buffer.alloc(65536, ' '))), 413, /4194304 bytes/],
     [{ network: { egressProxy: { address: 'proxy.test:1' } } }, 501, /egressProxy/],
@@ -163,13 +164,25 @@ test('the limits refuse clearly, and make room again', async (context) => {
 
 test('rates and connections are limited', async (context) => {
   const server = await own(context).start(['--max-rate=1', '--max-connections=4']);
-  const ask = async () => (await dial(server, `GET /sandboxes HTTP/1.0\r\nX-API-Key: ${KEY}\r\n\r\n`)).reply;
+  const head = `GET /sandboxes HTTP/1.1\r\nHost: x\r\nX-API-Key: ${KEY}\r\n`;
+  const ask = async () => (await dial(server, `${head}Connection: close\r\n\r\n`)).reply;
   await until(async () => /^HTTP\S+ 429 .*Retry-After: 1.*--max-rate/s.test(await ask()));
 
-  const idle = await Promise.all([1, 2, 3, 4].map(() => dial(server, '')));
-  await until(async () => /^HTTP\S+ 503 .*--max-connections/s.test(await ask()));
-  for (const { socket } of idle) socket.destroy();
+  const clients = [];
+  while (!/^HTTP\S+ 503 .*--max-connections/s.test(await ask()) || clients.length < 4) {
+    assert.ok(clients.length < 30);
+    clients.push(await dial(server, `${head}\r\n`));
+    await once(clients.at(-1).socket, 'data');
+  }
+  assert.equal((await server.request('GET', '/health')).status, 200);
+  for (const { socket } of clients) socket.destroy();
   await until(async () => /^HTTP\S+ 200 /.test(await ask()));
+
+  // Those that show no key give way, the oldest first, while the rest are still waited for.
+  const strangers = await Promise.all([1, 2, 3, 4, 5, 6].map(() => dial(server, '')));
+  await until(async () => /^HTTP\S+ 200 /.test(await ask()));
+  assert.ok(strangers.some(({ socket }) => !socket.destroyed));
+  for (const { socket } of strangers) socket.destroy();
 });
 
 test('a restart loses no sandbox', async (context) => {

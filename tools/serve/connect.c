@@ -71,7 +71,6 @@ int connect_read(struct request *request, json_t **message)
 {
 	struct frame_header header;
 	autobuf struct buf text = { 0 };
-	json_error_t error;
 	const size_t got = read_up_to(request, &header, sizeof(header));
 
 	*message = NULL;
@@ -87,14 +86,7 @@ int connect_read(struct request *request, json_t **message)
 				    "the message is over the limit of %u bytes", MAX_JSON_BYTES);
 	if (read_up_to(request, buf_extend(&text, length), length) < length)
 		return connect_fail(request, "invalid_argument", "the message was cut short");
-
-	autojson json_t *value = json_loadb(text.data, length, JSON_DECODE_ANY, &error);
-	if (!json_is_object(value))
-		return connect_fail(request, "invalid_argument",
-				    "the message is not a JSON object%s%s", value ? "" : ": ",
-				    value ? "" : error.text);
-	*message = take_ptr(&value);
-	return 0;
+	return http_parse_json(request, text.data, length, message);
 }
 
 static int append_text(const char *text, size_t size, void *frame)

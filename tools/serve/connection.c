@@ -5,9 +5,27 @@
 #include "tools/serve/lock.h"
 #include "tools/serve/settings.h"
 
+/* A client that has a key has shown it by this time. */
+#define EVICTION_AGE_NS (2 * NS_PER_SEC)
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list connections;
 static size_t count;
+
+/* So that those who merely hold connections open cannot keep out those who have a key. */
+static bool evict_stranger(int64_t now)
+{
+	list_for_each(connection, &connections, struct connection, link) {
+		if (now - connection->opened < EVICTION_AGE_NS)
+			break;
+		if (!connection->trusted && !connection->evicted) {
+			connection->evicted = true;
+			(void)shutdown(connection->fd, SHUT_RDWR);
+			return true;
+		}
+	}
+	return false;
+}
 
 struct connection *connection_open(int fd)
 {
@@ -15,7 +33,9 @@ struct connection *connection_open(int fd)
 	HOLD(&lock);
 
 	connection->fd = fd;
-	connection->over_limit = ++count > settings.max_connections;
+	connection->opened = monotonic_ns();
+	connection->over_limit =
+		++count > settings.max_connections && !evict_stranger(connection->opened);
 	connection_await_client(connection);
 	list_append(&connections, &connection->link);
 	return connection;

@@ -17,6 +17,8 @@
 struct connection {
 	struct list link;
 	int fd;
+	int64_t opened;
+	bool evicted;
 	bool over_limit;     /* it is there only to be told so */
 	atomic_bool trusted; /* a request on it has shown a key or a token */
 	_Atomic int64_t deadline;

@@ -13,6 +13,7 @@
 #include "tools/serve/router.h"
 
 #define READ_SIZE 16384
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 const char *http_id(const struct request *request)
 {
@@ -123,20 +124,32 @@ int http_read_all(struct request *request, struct buf *body, size_t limit)
 	return http_fail(request, HTTP_TOO_LARGE, "the body is over the limit of %zu bytes", limit);
 }
 
-int http_read_json(struct request *request, json_t **object)
+/* Roughly: a value takes a hundred bytes once it is parsed, and may take two before. */
+static size_t count_values(const char *text, size_t length)
 {
-	autobuf struct buf body = { 0 };
+	bool quoted = false;
+	size_t count = 0;
+
+	for (size_t i = 0; i < length; i++) {
+		if (quoted && text[i] == '\\')
+			i++;
+		else if (text[i] == '"')
+			quoted = !quoted;
+		else if (!quoted)
+			count += text[i] == ',' || text[i] == '[' || text[i] == '{';
+	}
+	return count;
+}
+
+int http_parse_json(struct request *request, const char *text, size_t length, json_t **object)
+{
 	json_error_t error;
-	const int err = http_read_all(request, &body, MAX_JSON_BYTES);
 
-	if (err < 0)
-		return err;
+	if (count_values(text, length) > MAX_JSON_VALUES)
+		return http_fail(request, HTTP_TOO_LARGE, "the body is over the limit of %d values",
+				 MAX_JSON_VALUES);
 
-	const char *text = skip_prefix(body.data, "\xef\xbb\xbf") ?: body.data;
-	const size_t length = body.length - (size_t)(text - body.data);
-	autojson json_t *value =
-		length ? json_loadb(text, length, JSON_DECODE_ANY, &error) : json_object();
-
+	autojson json_t *value = json_loadb(text, length, JSON_DECODE_ANY, &error);
 	if (!value && json_error_code(&error) == json_error_null_character)
 		return http_fail(request, HTTP_BAD_REQUEST, "a string in the body holds a NUL");
 	if (!value)
@@ -146,6 +159,20 @@ int http_read_json(struct request *request, json_t **object)
 		return http_fail(request, HTTP_BAD_REQUEST, "the body must be a JSON object");
 	*object = take_ptr(&value);
 	return 0;
+}
+
+int http_read_json(struct request *request, json_t **object)
+{
+	autobuf struct buf body = { 0 };
+	const int err = http_read_all(request, &body, MAX_JSON_BYTES);
+
+	if (err < 0)
+		return err;
+	if (!body.length)
+		buf_printf(&body, "{}");
+
+	const char *text = skip_prefix(body.data, BYTE_ORDER_MARK) ?: body.data;
+	return http_parse_json(request, text, body.length - (size_t)(text - body.data), object);
 }
 
 bool http_has_replied(const struct request *request)
@@ -165,6 +192,9 @@ static void hand_over(struct request *request, enum http_status status, const ch
 {
 	if (type)
 		http_add_header(request, "Content-Type", type);
+	/* Only a key or a token earns a second request. */
+	if (!request->connection->trusted)
+		http_add_header(request, "Connection", "close");
 
 	HOLD(&request->lock);
 	request->status = status;

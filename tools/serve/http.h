@@ -12,6 +12,7 @@
 #define autojson __attribute__((cleanup(json_decrefp)))
 
 #define MAX_JSON_BYTES (4u << 20)
+#define MAX_JSON_VALUES 131072
 #define REQUEST_ID_HEADER "X-Request-ID"
 
 enum http_status {
@@ -55,10 +56,12 @@ void http_query_list(const struct request *request, const char *name, struct buf
 /* Waits for some of the body. Returns 0 at its end, and -EPIPE if the client has gone or stalls. */
 ssize_t http_read(struct request *request, void *data, size_t size);
 
-/* These two have replied with the error if they fail. */
+/* These three have replied with the error if they fail. */
 int http_read_all(struct request *request, struct buf *body, size_t limit);
 /* An object of at most MAX_JSON_BYTES, with no NUL in any string. An empty body reads as {}. */
 int http_read_json(struct request *request, json_t **object);
+/* The same, of text that has been read. */
+int http_parse_json(struct request *request, const char *text, size_t length, json_t **object);
 
 /* Before the reply. A value with a line break is left out. */
 void http_add_header(struct request *request, const char *name, const char *value);

@@ -6,7 +6,7 @@
 #include "tools/runsbx/message.h"
 #include "tools/serve/connection.h"
 #include "tools/serve/exchange.h"
-#include "tools/serve/router.h"
+#include "tools/serve/log.h"
 #include "tools/serve/settings.h"
 
 /* This many beyond --max-connections are told so. More are closed without a word. */
@@ -34,6 +34,13 @@ static void describe(const union listen_address *address, struct buf *out)
 	(void)getnameinfo(&address->any, size_of(address), host, sizeof(host), port, sizeof(port),
 			  NI_NUMERICHOST | NI_NUMERICSERV);
 	buf_printf(out, address->any.sa_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host, port);
+}
+
+static bool is_loopback(const union listen_address *address)
+{
+	if (address->any.sa_family == AF_INET6)
+		return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
+	return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
 int listener_open(struct buf *why)
@@ -81,6 +88,10 @@ int listener_start(struct buf *url, struct buf *why)
 		MHD_OPTION_ARRAY, secure ? tls : &tls[ARRAY_SIZE(tls) - 1],
 		MHD_OPTION_END);
 	/* clang-format on */
+	if (server && !secure && !is_loopback(&bound))
+		log_event("%s is open beyond this host without TLS; give --tls-cert, or keep it "
+			  "behind a proxy that has it",
+			  url->data);
 	if (server)
 		return 0;
 	return explain(why, -EINVAL, "%s",

@@ -112,7 +112,6 @@ static int admit(struct request *request, struct rate *rate)
 
 static int refuse_stranger(struct request *request, const char *message)
 {
-	http_add_header(request, "Connection", "close");
 	return http_fail(request, HTTP_UNAUTHORIZED, "%s", message);
 }
 
@@ -179,12 +178,12 @@ static int serve(struct request *request)
 	autobuf struct buf methods = { 0 };
 
 	find_route(request, destination, &methods);
-	if (request->connection->over_limit) {
-		http_add_header(request, "Connection", "close");
+	/* A server that is full is not ill, and must not be restarted for it. */
+	if (request->connection->over_limit &&
+	    !(request->route && request->route->access == ACCESS_OPEN))
 		return http_fail(request, HTTP_UNAVAILABLE,
 				 "the server has its limit of %u connections (--max-connections)",
 				 settings.max_connections);
-	}
 	if (!request->route)
 		return refuse_unrouted(request, destination, &methods);
 	if (request->query_has_nul)
