@@ -29,6 +29,10 @@ $(BUILD)/fuzzer-checkpoint_file: $(BUILD)/libtools.a \
 	$(call objects,$(filter-out %/main.c,$(CHECKPOINT_SOURCES)))
 $(BUILD)/fuzzer-checkpoint_file: FUZZ_LIBS = $(BUILD)/libtools.a $(LIBRARY) $(CHECKPOINT_LIBS)
 
+$(BUILD)/fuzzer-code_answer: $(call objects,tools/agent/code_answer.c tools/agent/text.c \
+	tools/runsbx/message.c $(FRAME_SOURCES))
+$(BUILD)/fuzzer-code_answer: FUZZ_LIBS = -ljansson -lnettle
+
 $(BUILD)/fuzzer-policy: $(BUILD)/libtools.a
 $(BUILD)/fuzzer-policy: FUZZ_LIBS = $(BUILD)/libtools.a $(LIBRARY)
 
@@ -53,6 +57,8 @@ fuzzers:
 	@printf '\3\0\0\0a\0\2\0\0\0b\377' >$(FUZZ)/corpus/record/seed
 	@install -D -m 644 -t $(FUZZ)/corpus/policy test/e2e/policy-v1.policy
 	@install -D -m 644 -t $(FUZZ)/corpus/sockets test/unit/sockets-v1.parts
+	@install -D -m 644 -t $(FUZZ)/corpus/code_answer test/clients/code-v1.frames
+	@printf 'id 1\nalanguage 1\nrfolder 1\n/context 0\nfailed 2\nno' >$(FUZZ)/corpus/code_answer/seed
 	@cp test/e2e/layer-v1.tar.gz $(FUZZ)/corpus/archive
 	@gzip -dc test/e2e/layer-v1.tar.gz | split -b 6144 - $(FUZZ)/corpus/archive/seed-
 	@$(CC) -I. -shared -nostdlib -Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=16 \

@@ -39,6 +39,8 @@
  *	processes				PROCESS... DONE
  *	call SOCKET				those of that keeper, to the requests that it reads
  *
+ * The operations on contexts have frames of their own: see tools/interpreter/commands.h.
+ *
  * MS is the time after which the command is killed, or 0. The NAMEs are the variables that were
  * set for it.
  */

@@ -4,6 +4,7 @@
 #include "tools/inside/operations.h"
 #include "tools/inside/reply.h"
 #include "tools/inside/user.h"
+#include "tools/interpreter/commands.h"
 
 enum {
 	WORD_VERSION = 1,
@@ -17,12 +18,13 @@ static const struct operation {
 	int least_arguments;
 	void (*run)(char **arguments);
 } operations[] = {
-	{ "stat", 1, operation_stat },   { "mkdir", 1, operation_mkdir },
-	{ "move", 2, operation_move },   { "remove", 1, operation_remove },
-	{ "list", 2, operation_list },   { "read", 1, operation_read },
-	{ "write", 0, operation_write }, { "watch", 2, operation_watch },
-	{ "start", 8, operation_start }, { "processes", 0, operation_processes },
-	{ "call", 1, operation_call },
+	{ "stat", 1, operation_stat },       { "mkdir", 1, operation_mkdir },
+	{ "move", 2, operation_move },       { "remove", 1, operation_remove },
+	{ "list", 2, operation_list },       { "read", 1, operation_read },
+	{ "write", 0, operation_write },     { "watch", 2, operation_watch },
+	{ "start", 8, operation_start },     { "processes", 0, operation_processes },
+	{ "call", 1, operation_call },       { "context-start", 3, context_start },
+	{ "context-call", 1, context_call }, { "context-list", 0, context_list },
 };
 
 /* A `pkill -f` that is meant for a command must not find its words in the keeper. */

@@ -33,6 +33,11 @@ int keeper_listen(const char *prefix, const char *name)
 	return open_socket(prefix, name, true);
 }
 
+int keeper_connect(const char *prefix, const char *name)
+{
+	return open_socket(prefix, name, false);
+}
+
 int keeper_accept(int listener, int flags)
 {
 	/* cppcheck-suppress nullPointer ; the address is optional */

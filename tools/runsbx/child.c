@@ -11,6 +11,7 @@
 
 #include "net/settings.h"
 #include "tools/runsbx/audit_writer.h"
+#include "tools/runsbx/helper.h"
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/signals.h"
 
@@ -29,15 +30,10 @@ struct launch {
 
 static int find_program(struct launch *launch, const char *relative_path)
 {
-	ssize_t length = check_long(readlink("/proc/self/exe", launch->path, PATH_MAX));
+	autofree char *path = helper_path(strrchr(relative_path, '/') + 1);
 
-	if (length < 0)
-		return (int)length;
-
-	char *slash = memrchr(launch->path, '/', (size_t)length);
-	if (!slash)
-		return -ENOENT;
-	return MIN(format_into(slash + 1, sizeof(SENTRY_RELATIVE_PATH), "%s", relative_path), 0);
+	return path ? MIN(format_into(launch->path, sizeof(launch->path), "%s", path), 0)
+		    : last_error();
 }
 
 /* Older kernels and container profiles lack close_range(). This allocates nothing. */

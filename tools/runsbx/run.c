@@ -237,6 +237,8 @@ static void execute(struct run *run)
 		err = run_begin(run, &why);
 	if (err == 0)
 		err = launch(run, &why);
+	if (run->on_end)
+		run->on_end();
 	run_release(run);
 	restore_end(run);
 

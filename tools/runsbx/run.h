@@ -42,6 +42,9 @@ struct run {
 	/* On the clock of monotonic_ns(). The second may be NEVER. */
 	int64_t start, deadline;
 
+	/* Optional: called once the sandbox is up, and once it has ended or failed to start. */
+	void (*on_start)(void), (*on_end)(void);
+
 	int report_fd;
 	struct outcome outcome;
 	bool took_interrupt;

@@ -222,6 +222,8 @@ static bool accept_news(const struct supervisor *supervisor, const struct contro
 	supervisor->outcome->started = true;
 	restore_end(supervisor->run);
 	detach_complete(&supervisor->run->detachment, supervisor->streams->null_fd);
+	if (supervisor->run->on_start)
+		supervisor->run->on_start();
 	return true;
 }
 

@@ -57,6 +57,8 @@ const struct verb verbs[] = {
 	  verb_serve, .most = 0, .plans_sandbox = true,
 	  .flags = "listen api-key-file tls-cert tls-key replica template max-sandboxes "
 		   "max-snapshots max-connections max-rate" },
+	{ "mcp", "[FLAGS]", "give an MCP client tools in a sandbox with FLAGS", verb_mcp, .most = 0,
+	  .plans_sandbox = true, .flags = "sandbox-name" },
 	{ "doctor", "[--json]", "check what this host offers a sandbox", verb_doctor, .most = ANY,
 	  .flags = "json" },
 };

@@ -23,6 +23,7 @@ int verb_apply(const struct options *options);
 int verb_prune(const struct options *options);
 int verb_audit(const struct options *options);
 int verb_serve(const struct options *options);
+int verb_mcp(const struct options *options);
 int verb_doctor(const struct options *options);
 int verb_approvals(const struct options *options);
 int verb_approve(const struct options *options);

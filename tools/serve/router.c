@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "tools/serve/code/routes.h"
 #include "tools/serve/connection.h"
 #include "tools/serve/control/routes.h"
 #include "tools/serve/counters.h"
@@ -22,8 +23,9 @@ static const struct http_route probe_routes[] = {
 };
 
 static const struct http_route *const tables[] = {
-	counter_routes, create_routes, lifecycle_routes, list_routes,       snapshot_routes,
-	usage_routes,   probe_routes,  transfer_routes,  filesystem_routes, process_routes,
+	counter_routes,    create_routes,  lifecycle_routes, list_routes,
+	snapshot_routes,   usage_routes,   probe_routes,     transfer_routes,
+	filesystem_routes, process_routes, code_routes,
 };
 
 static struct rate key_rate;
