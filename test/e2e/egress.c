@@ -6,7 +6,7 @@
 #define CASE_START "\ndef test_"
 #define NO_NAMESPACE 77
 
-static const char *const areas[] = { "connections", "names", "approval", "audit" };
+static const char *const areas[] = { "connections", "names", "approval", "audit", "restore" };
 
 TEST_BODY(run_case)
 {
