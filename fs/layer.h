@@ -89,7 +89,7 @@ struct layer_stamp layer_stamp_of(struct node *dir);
 void layer_restore_stamp(struct node *dir, const struct layer_stamp *stamp);
 
 /* Has a node, of the image or not, show `ino` from now on, which no other will. */
-void layer_set_ino(struct node *node, uint64_t ino);
+void layer_set_ino(struct node *base, uint64_t ino);
 
 /* The number that the next new node is to get. */
 uint64_t layer_next_ino(void);

@@ -40,7 +40,8 @@ static int save_change(struct chunk_writer *writer, struct change_source *source
 	change_encode(&record, change);
 	buf_append(&record, change->xattrs.next, change->xattrs.left);
 
-	int err = writer_put(writer, &(uint32_t){ (uint32_t)record.length }, sizeof(uint32_t));
+	const uint32_t length = (uint32_t)record.length;
+	int err = writer_put(writer, &length, sizeof(length));
 	if (err == 0)
 		err = writer_put(writer, record.data, record.length);
 	return err < 0 || !change_has_contents(change) ? err : save_contents(writer, source);

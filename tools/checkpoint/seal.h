@@ -25,11 +25,11 @@ struct seal {
 	struct gcm_aes256_ctx cipher;
 };
 
-/* Adds a new file's header to `header`, which is empty. `key` is empty for none. */
-void seal_create(struct seal *seal, const struct buf *key, struct buf *header);
+/* Adds a new file's header to `out`. `key` is empty for none. */
+void seal_create(struct seal *seal, const struct buf *key, struct buf *out);
 
 /* Takes the file's first `size` bytes, which are all that it has or FILE_HEADER_SIZE. */
-int seal_accept(struct seal *seal, const struct buf *key, const void *header, size_t size,
+int seal_accept(struct seal *seal, const struct buf *key, const void *bytes, size_t size,
 		const char *name, struct buf *why);
 
 uint32_t seal_head_check(const struct seal *seal, const struct chunk_head *head);
