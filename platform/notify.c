@@ -121,11 +121,15 @@ int notify_fd(void)
 	return listener.fd;
 }
 
+/* The loop may have seen the listener readable before that, and receive() would then block. */
+static bool received_out_of_turn;
+
 bool notify_receive_from(struct tracee *tracee, struct syscall *call)
 {
 	guest_addr site;
 	struct tracee *caller = receive(call, &site);
 
+	received_out_of_turn = true;
 	/* All others are frozen. */
 	if (caller && caller != tracee)
 		tracee_kill(caller);
@@ -136,8 +140,9 @@ static void on_notification(struct watch *watch, uint32_t events)
 {
 	struct syscall call;
 	guest_addr site;
-	struct tracee *tracee = receive(&call, &site);
+	struct tracee *tracee = received_out_of_turn ? NULL : receive(&call, &site);
 
+	received_out_of_turn = false;
 	if (!tracee)
 		return;
 	if (tracee->state == TRACEE_IN_SUBSTITUTE) {
