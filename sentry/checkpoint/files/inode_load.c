@@ -208,6 +208,7 @@ static int load_named(struct loader *loader, struct reader *fields)
 {
 	const char *path = reader_string(fields);
 	const mode_t type = reader_u32(fields);
+	const uint64_t ino = reader_u64(fields);
 	const struct process *viewer = state_find_process(reader_u32(fields));
 	const uint32_t demand = reader_u32(fields);
 	const struct identity identity =
@@ -229,6 +230,9 @@ static int load_named(struct loader *loader, struct reader *fields)
 				    "%s is in use in the checkpoint, and is now another kind of "
 				    "file; put back what was there",
 				    path);
+	/* This host may number the image's files otherwise. */
+	if (err == 0 && ino && layer_owns(inode.node))
+		layer_set_ino(inode.node, ino);
 	return err < 0 ? err : meet_demand(loader, &inode, demand, &identity, path);
 }
 

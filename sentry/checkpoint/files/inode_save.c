@@ -87,6 +87,7 @@ static int put_named(struct saver *saver, const struct task *task, struct node *
 
 	buf_put_string(&fields, path);
 	buf_put_u32(&fields, node->attr.mode & S_IFMT);
+	buf_put_u64(&fields, layer_owns(node) ? node->attr.ino : 0);
 	buf_put_u32(&fields, (uint32_t)pid_to_guest(task->process->pid));
 	buf_put_u32(&fields, source >= 0 ? DEMAND_UNCHANGED
 			     : private   ? DEMAND_PRIVATE
