@@ -10,7 +10,7 @@ const { AuthenticationError, CommandExitError, InvalidArgumentError, NotFoundErr
   TimeoutError } = load('e2b');
 const server = await startServer(['--audit', 'audit.jsonl', '--audit-io', '1K']);
 after(() => server.close());
-const sandbox = await Sandbox.create({ envs: { SHARED: 'of the sandbox' } });
+const sandbox = await Sandbox.create({ envs: { SHARED: 'of the sandbox', SHELL: '/bin/ash' } });
 const { commands, pty } = sandbox;
 
 // The host's own profile for root may be slow, or may speak.
@@ -33,7 +33,7 @@ test('a throw-away sandbox runs a command as user, in /home/user', async () => {
 test('the user, the folder and the variables are the request\'s', async () => {
   const run = async (command, options) => (await commands.run(command, options)).stdout;
   assert.equal(await run('id -u; echo $USER', AS_ROOT), '0\nroot\n');
-  assert.equal(await run('mkdir -p a/b; echo $SHARED'), 'of the sandbox\n');
+  assert.equal(await run('mkdir -p a/b; echo $SHARED $SHELL'), 'of the sandbox /bin/ash\n');
   assert.equal(await run('pwd', { cwd: 'a' }), '/home/user/a\n');
   assert.equal(await run('pwd', { cwd: '~/a/b' }), '/home/user/a/b\n');
   assert.equal(await run('printenv SHARED HOME', { envs: { SHARED: '"$x\n=', HOME: '/tmp' } }), '"$x\n=\n/tmp\n');
@@ -84,7 +84,7 @@ test('a command is listed, found by others and killed with its children', async 
   const command = 'sleep 601; true';
   const handle = await commands.run(command, { background: true, cwd: '/tmp', ...AS_ROOT });
   assert.deepEqual(await commands.list(),
-    [{ pid: handle.pid, cmd: '/bin/bash', args: ['-l', '-c', command], envs: AS_ROOT.envs, cwd: '/tmp' }]);
+    [{ pid: handle.pid, cmd: '/bin/bash', args: ['-l', '-c', command], envs: { HOME: '/tmp', SHELL: '/bin/ash' }, cwd: '/tmp' }]);
   const second = await commands.connect(handle.pid);
   assert.equal(await handle.kill(), true);
   assert.deepEqual(await pids(), []);
@@ -129,6 +129,28 @@ test('a background command and its output outlast the server', async () => {
   await commands.sendStdin(handle.pid, 'after\n');
   await commands.closeStdin(handle.pid);
   assert.equal((await again.wait()).stdout, 'meanwhile\nafter\n');
+});
+
+test('a fork has the commands and their terminals, attached or not', async () => {
+  const parent = await Sandbox.create();
+  const handle = await parent.commands.run('echo up; read _; echo meanwhile; touch said; cat',
+    { background: true, stdin: true });
+  const shell = await parent.pty.create({ cols: 90, rows: 20, onData: () => {} });
+  await until(() => handle.stdout === 'up\n');
+  await parent.commands.connect(handle.pid);
+  const [child] = await parent.fork();
+  await parent.kill();
+
+  await child.commands.sendStdin(handle.pid, '\n');
+  await until(() => child.files.exists('said'));
+  const again = await child.commands.connect(handle.pid);
+  await child.commands.sendStdin(handle.pid, 'after\n');
+  await child.commands.closeStdin(handle.pid);
+  assert.equal((await again.wait()).stdout, 'meanwhile\nafter\n');
+  const terminal = await child.pty.connect(shell.pid, { onData: () => {} });
+  await child.pty.sendInput(shell.pid, Buffer.from('exit 7\n'));
+  await assert.rejects(terminal.wait(), { exitCode: 7 });
+  await child.kill();
 });
 
 test('a terminal has its size, its keys and its job control', async () => {
@@ -204,7 +226,7 @@ test('malformed requests get clear errors, and start nothing', async () => {
     [whole.subarray(0, 3), /not a stream/],
     [whole.subarray(0, 20), /cut short/],
     [header(0xffffffff), /over the limit/],
-    [Buffer.concat([header(2), Buffer.from('[]')]), /not a JSON object/],
+    [Buffer.concat([header(2), Buffer.from('[]')]), /JSON object/],
     [frame({}), /'cmd' must be given/],
     [frame({ process: 'ls' }), /'process' must be an object/],
     [frame({ process: { cmd: 'ls', args: [1] } }), /array of strings/],

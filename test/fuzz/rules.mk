@@ -33,6 +33,13 @@ $(BUILD)/fuzzer-code_answer: $(call objects,tools/agent/code_answer.c tools/agen
 	tools/runsbx/message.c $(FRAME_SOURCES))
 $(BUILD)/fuzzer-code_answer: FUZZ_LIBS = -ljansson -lnettle
 
+$(BUILD)/fuzzer-wire: $(call objects,tools/serve/envd/proto.c \
+	$(addprefix tools/agent/,audit.c channel.c exec.c files.c process.c text.c wire.c))
+$(BUILD)/fuzzer-multipart: $(call objects,tools/serve/envd/multipart.c)
+$(BUILD)/fuzzer-wire $(BUILD)/fuzzer-multipart: $(BUILD)/libtools.a
+$(BUILD)/fuzzer-wire $(BUILD)/fuzzer-multipart: FUZZ_LIBS = $(BUILD)/libtools.a $(LIBRARY) \
+	-ljansson -lnettle
+
 $(BUILD)/fuzzer-policy: $(BUILD)/libtools.a
 $(BUILD)/fuzzer-policy: FUZZ_LIBS = $(BUILD)/libtools.a $(LIBRARY)
 

@@ -185,6 +185,28 @@ static void save_conversations(void)
 			"HTTP/1.1 101 A\r\n\r\n\x01\x03zq:\x80\x05xj:kv\x81\x08zq:xj:kv");
 }
 
+static void save_agent_seeds(void)
+{
+	autobuf struct buf entry = { 0 };
+	autobuf struct buf process = { 0 };
+
+	save_text("multipart", "\1a/b; boundary=\"B\"\n--B\r\nContent-Disposition: form-data; "
+			       "name=file; filename=\"a%22\\\"\"\r\n\r\n1\r\n--Bb\r\n--B \r\n"
+			       "content-disposition:; name=b\r\nA: b\r\n\r\n\r\n--B--");
+	buf_put_string(&entry, "/a/b");
+	/* The mode, the size, the time, three empty names and another mode. */
+	memset(buf_extend(&entry, 31), 0, 31);
+	buf_put_string(&entry, "key=value");
+	save("wire", entry.data, entry.length);
+	buf_put_u32(&process, 1);
+	buf_put_string(&process, "tag");
+	buf_put_string(&process, "/");
+	buf_put_u32(&process, 1);
+	buf_put_string(&process, "A=b");
+	buf_put_string(&process, "word");
+	save("wire", process.data, process.length);
+}
+
 int main(void)
 {
 	save_greetings();
@@ -200,5 +222,6 @@ int main(void)
 	save_checkpoint_layer();
 	save_image();
 	save_conversations();
+	save_agent_seeds();
 	return 0;
 }

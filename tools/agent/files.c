@@ -23,6 +23,7 @@ int agent_decode_entry(struct reader body, struct agent_entry *entry)
 	entry->target = reader_string(&body);
 	entry->target_mode = reader_u32(&body);
 	entry->metadata = body;
+	body.failed |= body.left > WIRE_MAX_METADATA;
 	while (body.left > 0 && !body.failed)
 		body.failed = !strchr(reader_string(&body), '=');
 	if (body.failed || entry->path[0] != '/' || entry->size > INT64_MAX ||

@@ -40,13 +40,13 @@ int agent_decode_process(struct reader body, struct agent_process_info *info)
 
 	const uint32_t count = reader_u32(&body);
 	info->env = body;
+	body.failed |= count > WIRE_MAX_WORDS;
 	for (uint32_t i = 0; i < count && !body.failed; i++)
 		body.failed = !strchr(reader_string(&body), '=');
 	info->env.left -= body.left;
 	info->words = body;
-	do
+	for (size_t i = 0; i < WIRE_MAX_WORDS && (i == 0 || body.left > 0) && !body.failed; i++)
 		(void)reader_string(&body);
-	while (body.left > 0 && !body.failed);
 	return reader_finish(&body);
 }
 
@@ -97,7 +97,6 @@ int agent_process_start(struct agent_process *process, const struct agent_call *
 			       launch->env, why);
 	if (err == 0)
 		err = channel_release(&process->channel, why);
-	close_fd(&process->channel.exec.input);
 	return err < 0 ? err : await_start(process, why);
 }
 

@@ -18,9 +18,12 @@
 #define INSIDE_PATH "/dev/" INSIDE_NAME
 #define WIRE_VERSION "1"
 
-/* Room for the longest arguments that exec takes. Plain bytes go in smaller pieces. */
-#define WIRE_MAX_SIZE (8u << 20)
+/* Room for the longest command that exec.h takes. Plain bytes go in smaller pieces. */
+#define WIRE_MAX_SIZE (2u << 20)
 #define WIRE_CHUNK (60u << 10)
+/* A string takes far more room in JSON than here, so these bound how many a frame holds. */
+#define WIRE_MAX_METADATA (16u << 10)
+#define WIRE_MAX_WORDS (128u << 10)
 
 /* Keepers listen on these abstract names, with a process id or a watcher's after them. */
 #define WIRE_PROCESS_SOCKET "runsbx/process/"
@@ -42,7 +45,7 @@
  * The operations on contexts have frames of their own: see tools/interpreter/commands.h.
  *
  * MS is the time after which the command is killed, or 0. The NAMEs are the variables that were
- * set for it.
+ * set for it. The caller is attached until it closes the input, on which it sends nothing.
  */
 enum wire_type {
 	WIRE_FAILED = 1, /* u32 errno, and the cause in words */

@@ -52,7 +52,8 @@ void list_metadata(const char *path, struct buf *names)
 
 static void put_metadata(struct buf *out, const char *path)
 {
-	static char value[XATTR_SIZE_MAX];
+	static char value[WIRE_MAX_METADATA];
+	const size_t start = out->length;
 	autobuf struct buf names = { 0 };
 
 	list_metadata(path, &names);
@@ -60,7 +61,8 @@ static void put_metadata(struct buf *out, const char *path)
 		const char *name = reader_string(&list);
 		const ssize_t size = getxattr(path, name, value, sizeof(value));
 
-		if (size < 0)
+		if (size < 0 ||
+		    out->length - start + strlen(name) + (size_t)size > WIRE_MAX_METADATA)
 			continue;
 		buf_printf(out, "%s=%.*s", skip_prefix(name, METADATA_PREFIX), (int)size, value);
 		buf_append(out, "", 1);

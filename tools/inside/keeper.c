@@ -21,7 +21,7 @@
 
 struct client {
 	int fd;
-	bool attached;
+	bool attached, is_caller;
 	struct wire_inbox inbox;
 	struct reader input; /* what the command has yet to take of a WIRE_INPUT */
 	struct buf out;
@@ -39,7 +39,7 @@ static struct {
 	enum stage stage;
 	int wait_status;
 	bool timed_out;
-	int listener;
+	int listener, from_caller;
 	struct client clients[MAX_CLIENTS];
 	size_t count;
 	struct buf backlog; /* frames that nobody was there for */
@@ -266,7 +266,7 @@ static bool attend(struct client *client, short events)
 	struct wire_frame frame;
 	int err = 0;
 
-	if (events & (POLLERR | POLLHUP))
+	if ((events & (POLLERR | POLLHUP)) || (client->is_caller && keeper.from_caller < 0))
 		return false;
 	if (events & POLLIN) {
 		const ssize_t got = wire_fill(&client->inbox, client->fd);
@@ -304,6 +304,7 @@ enum {
 	SLOT_OUTPUTS,
 	SLOT_INPUT = 2,
 	SLOT_LISTENER,
+	SLOT_CALLER,
 	SLOT_CLIENTS
 };
 
@@ -330,6 +331,7 @@ static void wait_for_work(struct pollfd *slots)
 	slots[SLOT_INPUT] = (struct pollfd){ has_input ? keeper.command.input : -1, POLLOUT, 0 };
 	slots[SLOT_LISTENER] =
 		(struct pollfd){ keeper.count < MAX_CLIENTS ? keeper.listener : -1, POLLIN, 0 };
+	slots[SLOT_CALLER] = (struct pollfd){ keeper.from_caller, POLLIN, 0 };
 	sigemptyset(&none);
 	(void)ppoll(slots, SLOT_CLIENTS + keeper.count,
 		    keeper.command.deadline == NEVER ? NULL : &timeout, &none);
@@ -340,6 +342,8 @@ static void step(void)
 	struct pollfd slots[SLOT_CLIENTS + MAX_CLIENTS];
 
 	wait_for_work(slots);
+	if (slots[SLOT_CALLER].revents)
+		close_fd(&keeper.from_caller);
 	/* First, so that output goes to the backlog rather than to one who has left. */
 	for_each_client(client) {
 		if (!attend(client, slots[SLOT_CLIENTS + (client - keeper.clients)].revents))
@@ -361,13 +365,14 @@ static void on_child(int signal)
 {
 }
 
-void keep(const struct command *command, int listener, int first)
+void keep(const struct command *command, int listener, int from_caller, int to_caller)
 {
 	keeper.command = *command;
 	keeper.listener = listener;
+	keeper.from_caller = from_caller;
 	(void)signal(SIGCHLD, on_child);
-	(void)fcntl(first, F_SETFL, O_NONBLOCK);
-	keeper.clients[keeper.count].fd = first;
+	(void)fcntl(to_caller, F_SETFL, O_NONBLOCK);
+	keeper.clients[keeper.count] = (struct client){ .fd = to_caller, .is_caller = true };
 	attach(&keeper.clients[keeper.count++]);
 	while (keeper.stage != REPORTED || keeper.count > 0 || has_outputs())
 		step();

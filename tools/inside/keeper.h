@@ -13,7 +13,8 @@ struct command {
 };
 
 /*
- * `first` is attached from the start, and only written to. SIGCHLD is blocked. Returns once the
- * command has ended, everybody has been told, and no process is left that could write.
+ * The caller gets the output on `to_caller` until `from_caller` ends, as it does in a restored
+ * sandbox, where writes still succeed. SIGCHLD is blocked. Returns once the command has ended,
+ * everybody has been told, and no process is left that could write.
  */
-void keep(const struct command *command, int listener, int first);
+void keep(const struct command *command, int listener, int from_caller, int to_caller);

@@ -56,6 +56,17 @@ static void pass_on(const struct wire_frame *frame)
 	reply_flush();
 }
 
+static void pass_all_on(struct wire_inbox *inbox)
+{
+	struct wire_frame frame;
+	int err;
+
+	while ((err = wire_take(inbox, &frame)) == 0)
+		pass_on(&frame);
+	if (err != -EAGAIN)
+		refuse(-EPROTO, "the keeper's answer is malformed");
+}
+
 /* The caller may by then have all that it wanted, so the program itself does not fail. */
 static void put_missing(const char *name)
 {
@@ -74,7 +85,6 @@ void operation_call(char **arguments)
 	autoclose int keeper = open_socket(arguments[0], "", false);
 	struct pollfd slots[] = { { STDIN_FILENO, POLLIN, 0 }, { keeper, POLLIN, 0 } };
 	struct wire_inbox inbox = { 0 };
-	struct wire_frame frame;
 
 	if (keeper == -ECONNREFUSED || keeper == -ENAMETOOLONG) {
 		put_missing(arguments[0]);
@@ -96,8 +106,7 @@ void operation_call(char **arguments)
 			put_missing(arguments[0]);
 			break;
 		}
-		while (wire_take(&inbox, &frame) == 0)
-			pass_on(&frame);
+		pass_all_on(&inbox);
 	}
 	buf_free(&inbox.data);
 }

@@ -157,7 +157,9 @@ void operation_start(char **arguments)
 	else
 		add_pipes(&launch, &command);
 
-	const int first = (int)must(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "keep", "the output");
+	const int from_caller =
+		(int)must(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), "keep", "a pipe");
+	const int to_caller = (int)must(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "keep", "a pipe");
 	command.pid = spawn(&launch);
 	command.deadline = timeout ? monotonic_ns() + timeout : INT64_MAX;
 
@@ -169,5 +171,5 @@ void operation_start(char **arguments)
 	}
 	describe(&launch, &command);
 	let_go_of_caller();
-	keep(&command, listener, first);
+	keep(&command, listener, from_caller, to_caller);
 }

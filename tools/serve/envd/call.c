@@ -46,6 +46,8 @@ static int choose_user(struct envd_call *call)
 	if (!sandbox)
 		return agent_explain(&call->why, -EHOSTDOWN);
 
+	call->sandbox_env = json_incref(sandbox->record.env);
+
 	const char *fixed = record_template(&sandbox->record)->options.user;
 	if (!fixed)
 		call->agent.user = call->user[0] ? call->user : DEFAULT_USER;
@@ -91,6 +93,7 @@ int envd_call_begin(struct envd_call *call, struct request *request)
 void envd_call_end(struct envd_call *call)
 {
 	buf_free(&call->why);
+	json_decref(call->sandbox_env);
 }
 
 static enum http_status status_of(int err)

@@ -11,6 +11,7 @@ struct envd_call {
 	struct agent_call agent;
 	struct request *request;
 	struct buf why;
+	json_t *sandbox_env; /* the variables that it was made with */
 	/* On monotonic_ns(). The first is the client's Connect-Timeout-Ms, or AGENT_NEVER. */
 	int64_t deadline, keepalive_ns;
 	uint32_t timeout_ms; /* or 0 */

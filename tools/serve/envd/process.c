@@ -78,6 +78,19 @@ static void read_words(const json_t *config, struct strlist *words, struct buf *
 	strlist_add(words, NULL);
 }
 
+/* The user's own would otherwise replace them. */
+static void keep_login_variables(const struct envd_call *call, struct strlist *variables)
+{
+	static const char *const names[] = { "HOME", "USER", "LOGNAME", "SHELL" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		const char *value = json_string_value(json_object_get(call->sandbox_env, names[i]));
+
+		if (value)
+			strlist_add(variables, xasprintf("%s=%s", names[i], value));
+	}
+}
+
 static void read_variables(const json_t *config, struct strlist *variables, struct buf *why)
 {
 	json_t *envs = proto_object(config, "envs", why), *value;
@@ -108,6 +121,7 @@ static int start(struct envd_call *call, const json_t *body, struct agent_proces
 	autolist struct strlist variables = { 0 };
 
 	read_words(config, &words, why);
+	keep_login_variables(call, &variables);
 	read_variables(config, &variables, why);
 
 	struct agent_launch launch = {
