@@ -92,7 +92,8 @@ Test(checkpoint, the_file_is_private_and_replaced_whole_or_not_at_all)
 			"cause runsbx checkpoint a --file none/f; : >empty;"
 			"cause runsbx checkpoint a --file f --key-file empty;"
 			"mkfifo slow; runsbx checkpoint a --file slow & exec 3<slow;"
-			"head -c 100000 <&3 >/dev/null; kill -KILL $!; count a; cat f; ls -A;"
+			"head -c 100000 <&3 >/dev/null; kill -KILL $!; wait $! 2>&- || :; count a; "
+			"cat f; ls -A;"
 			"runsbx checkpoint a --file f; stat -c %a f"),
 		"cannot write 'f': File too large\n1\n"
 		"cannot write 'none/f': No such file or directory\n--key-file empty is empty\n"
@@ -254,6 +255,20 @@ Test(checkpoint, a_fork_with_memory_goes_its_own_way)
 			      "runsbx fork --memory b c --detach; runsbx checkpoint c --file f;"
 			      "back d f; count d; count b"),
 		"1\n2\n3\n2\nsandbox 'b' already exists\n3\n4\n4\n");
+}
+
+Test(checkpoint, requests_wait_their_turn)
+{
+	static const char script[] =
+		"counter a; for id in b c d e; do runsbx fork a $id --memory --detach &"
+		"  inside a : & done; wait; for id in b c d e; do count $id; done;"
+		"inside a 'head -c 1M /dev/urandom >/tmp/big'; mkfifo slow;"
+		"runsbx checkpoint a --file slow & exec 3<slow; head -c 100000 <&3 >f;"
+		"runsbx exec a true 2>told & late=$!; soon grep -q '(runsbx) S' /proc/$late/stat;"
+		"cat <&3 >>f; wait $late || grep -c -e 'was checkpointed' -e 'not found' told;"
+		"back a f; count a";
+
+	assert_output(CHECKPOINTING(script), "1\n1\n1\n1\n1\n1\n");
 }
 
 /* The two counts that a guest keeps in a file and in memory must agree in every copy. */

@@ -7,6 +7,7 @@
 
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/run.h"
+#include "tools/runsbx/server.h"
 #include "tools/runsbx/verbs.h"
 
 static bool is_standard_input(const char *path)
@@ -110,13 +111,14 @@ void restore_end(struct run *run)
 {
 	struct outcome *outcome = &run->outcome;
 
-	if (run->restore.conduit.sender < 0)
+	if (!restore_is_pending(&run->restore))
 		return;
 	if (outcome->failure && outcome->abandoned_on)
 		outcome->failure = 0;
 	if (outcome->failure)
 		conduit_find_cause(&run->restore.conduit, &outcome->why);
 	conduit_close(&run->restore.conduit);
+	server_proceed(run->server);
 }
 
 void restore_free(struct restore *restore)

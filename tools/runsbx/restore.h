@@ -25,6 +25,11 @@ int restore_begin(struct run *run, struct buf *why);
 int restore_prepare(struct run *run, struct buf *why);
 int restore_before_command(struct run *run, struct buf *why);
 
+static inline bool restore_is_pending(const struct restore *restore)
+{
+	return restore->conduit.sender >= 0;
+}
+
 /* Makes a sentry that still waits for the checkpoint give up. */
 void restore_abandon(struct restore *restore);
 

@@ -24,6 +24,7 @@ struct server {
 	time_t created;
 	enum sandbox_state state;
 	bool deleted;
+	bool saving;       /* a connection for a checkpoint is open */
 	struct buf ending; /* the payload of CONTROL_ENDED, once there is one */
 };
 
@@ -34,6 +35,7 @@ struct connection {
 	struct control_message request;
 	/* Once the request has been taken up, only the hang-up is awaited. */
 	bool served;
+	bool postponed; /* until server_proceed() */
 };
 
 struct request_route {
@@ -198,8 +200,23 @@ static int watch(const struct server *server, int operation, struct connection *
 			       connection ? connection->fd : server->listener, &event));
 }
 
+void server_proceed(struct server *server)
+{
+	if (!server)
+		return;
+	list_for_each(connection, &server->connections, struct connection, link) {
+		if (connection->postponed)
+			(void)watch(server, EPOLL_CTL_MOD, connection, EPOLLIN);
+		connection->postponed = false;
+	}
+}
+
 static void drop(struct server *server, struct connection *connection)
 {
+	if (connection->served && connection->route->type == CONTROL_CHECKPOINT) {
+		server->saving = false;
+		server_proceed(server);
+	}
 	if (connection->served && connection->route->to_sentry) {
 		server->busy_count--;
 		server->idle_since = monotonic_ns();
@@ -226,13 +243,14 @@ static bool hand_to_sentry(struct server *server, struct connection *connection)
 	if (control_send(run->sentry.socket, CONTROL_CONNECT, NULL, &connection->fd, 1) < 0)
 		return refuse(run, connection->fd, "has lost its files; delete it");
 	server->busy_count++;
+	server->saving = route->type == CONTROL_CHECKPOINT;
 	return true;
 }
 
 /* Returns false once the connection is done with. */
 static bool attend(struct server *server, struct connection *connection)
 {
-	if (connection->served)
+	if (connection->served || connection->postponed)
 		return false;
 	if (!connection->route) {
 		enum control_type type;
@@ -247,6 +265,11 @@ static bool attend(struct server *server, struct connection *connection)
 	if (!route)
 		return refuse(server->run, connection->fd,
 			      "does not know this request; use the runsbx that started it");
+	/* A sentry whose guests are frozen would refuse it. */
+	connection->postponed =
+		route->to_sentry && (server->saving || restore_is_pending(&server->run->restore));
+	if (connection->postponed)
+		return watch(server, EPOLL_CTL_MOD, connection, 0) == 0;
 
 	const int err =
 		route->to_sentry ? 0 : control_receive(connection->fd, &connection->request);

@@ -15,6 +15,9 @@ int server_open(struct run *run, struct buf *why);
 int server_fd(const struct server *server);
 void server_step(struct server *server);
 
+/* Takes up the requests that had to wait for a checkpoint or a restore. */
+void server_proceed(struct server *server);
+
 /* When --idle-timeout runs out, unless a request comes first; or NEVER. */
 int64_t server_idle_deadline(const struct server *server);
 
