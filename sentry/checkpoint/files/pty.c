@@ -32,6 +32,7 @@ static struct restored_pty {
 	uint32_t number, flags;
 	int master;
 	struct node *slave;
+	bool is_set;
 } restored[PTY_MAX], *current;
 static size_t restored_count;
 
@@ -231,7 +232,7 @@ static int find_or_make(struct loader *loader, uint32_t number, struct restored_
 	if (!slave)
 		return master < 0 ? master : -ENOTTY;
 	pty_rename(slave, number);
-	restored[restored_count++] = (struct restored_pty){ number, 0, take_fd(&master), slave };
+	restored[restored_count++] = (struct restored_pty){ .number = number, .master = take_fd(&master), .slave = slave };
 	return 0;
 }
 
@@ -282,6 +283,7 @@ static int apply(struct restored_pty *pty, const struct settings *settings,
 			return err;
 	}
 	pty->flags = settings->flags;
+	pty->is_set = true;
 	current = pty;
 	return set_flag(master, TIOCPKT, settings->flags & PTY_PACKETS);
 }
@@ -307,6 +309,8 @@ int pty_load_object(struct loader *loader, struct reader *fields)
 	struct restored_pty *pty = NULL;
 	int err = reader_finish(fields) < 0 ? -EBADMSG : find_or_make(loader, number, &pty);
 
+	if (err == 0 && pty->is_set)
+		err = -EBADMSG;
 	if (err == 0)
 		err = apply(pty, &settings, &data);
 	tty_data_free(&data);

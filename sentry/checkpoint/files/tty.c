@@ -6,8 +6,12 @@
 /* The line discipline's buffer. More waits in the driver, and is processed when there is room. */
 #define DISCIPLINE_BYTES 4095
 
+/* The driver's buffers are made for writes between these sizes, and hold twice as much. */
+#define SMALLEST_STEP ((size_t)256)
+#define LARGEST_STEP ((size_t)1792)
+
 /* A kernel thread moves data from one end to the other. */
-#define PATIENCE_MS 1000
+#define PATIENCE_NS (3 * NS_PER_SEC)
 
 #define QUOTE '\026'
 #define END_OF_FILE '\004'
@@ -48,11 +52,17 @@ struct termios2 tty_take_termios(struct reader *fields)
 }
 
 /* Finding nothing to read, the host first waits for what is on its way. */
-static bool is_ready(int fd, short event, int timeout_ms)
+static bool is_ready(int fd, short event)
 {
 	struct pollfd slot = { .fd = fd, .events = event };
 
-	return poll(&slot, 1, timeout_ms) == 1 && slot.revents & event;
+	return poll(&slot, 1, 0) == 1 && slot.revents & event;
+}
+
+/* Nothing announces that thread's progress. Returns false once it is too late. */
+static bool wait_briefly(int64_t deadline)
+{
+	return monotonic_ns() < deadline && poll(NULL, 0, 1) <= 0;
 }
 
 /* With `lines`, each read is kept apart: an empty one is an end of file. */
@@ -60,7 +70,7 @@ static void read_out(int fd, struct buf *out, bool lines)
 {
 	char data[DISCIPLINE_BYTES + 1];
 
-	while (is_ready(fd, POLLIN, 0)) {
+	while (is_ready(fd, POLLIN)) {
 		const ssize_t got = read(fd, data, sizeof(data));
 
 		if (got < 0 || (got == 0 && !lines))
@@ -90,18 +100,33 @@ static int drain(int master, int slave, const struct termios2 *termios, struct t
 	read_out(slave, &data->rest, false);
 	/* Last, since input that had waited for room may have been echoed. */
 	read_out(master, &data->output, false);
-	data->stopped = !is_ready(slave, POLLOUT, 0);
+	data->stopped = !is_ready(slave, POLLOUT);
 	return 0;
+}
+
+/*
+ * How much the driver holds depends on the sizes of the writes. These fill its buffers without gaps,
+ * and end with the largest, which may exceed its limit. So all that it has held fits again.
+ */
+static size_t next_step(size_t at, size_t length)
+{
+	const size_t left = length - at, last_buffer = 2 * LARGEST_STEP;
+
+	if (at < DISCIPLINE_BYTES)
+		return MIN(MIN(left, SMALLEST_STEP), DISCIPLINE_BYTES - at);
+	return left > last_buffer ? MIN(left - last_buffer, SMALLEST_STEP) : MIN(left, LARGEST_STEP);
 }
 
 static int write_in(int fd, const struct buf *data)
 {
+	const int64_t deadline = monotonic_ns() + PATIENCE_NS;
+
 	for (size_t at = 0; at < data->length;) {
-		const long put = check_long(write(fd, data->data + at, data->length - at));
+		const long put = check_long(write(fd, data->data + at, next_step(at, data->length)));
 
 		if (put > 0)
 			at += (size_t)put;
-		else if (put != -EAGAIN || !is_ready(fd, POLLOUT, PATIENCE_MS))
+		else if (put != -EAGAIN || !wait_briefly(deadline))
 			return -ENOBUFS;
 	}
 	return 0;
@@ -140,13 +165,13 @@ static size_t type_lines(struct buf *typed, const struct tty_data *data)
 /* The settings must not change back before the host has processed what was typed. */
 static void await_input(int slave, size_t size)
 {
-	const int64_t deadline = monotonic_ns() + PATIENCE_MS * NS_PER_MS;
+	const int64_t deadline = monotonic_ns() + PATIENCE_NS;
 	int arrived = 0;
 
-	(void)is_ready(slave, POLLIN, 0);
+	(void)is_ready(slave, POLLIN);
 	while (ioctl(slave, FIONREAD, &arrived) == 0 &&
-	       (size_t)arrived < MIN(size, DISCIPLINE_BYTES) && monotonic_ns() < deadline)
-		(void)poll(NULL, 0, 1);
+	       (size_t)arrived < MIN(size, DISCIPLINE_BYTES) && wait_briefly(deadline))
+		continue;
 }
 
 static int refill(int master, int slave, const struct termios2 *termios,
@@ -180,7 +205,7 @@ static void stop(int master, int slave, const struct termios2 *termios)
 {
 	if (termios->c_iflag & IXON && termios->c_cc[VSTOP] != DISABLED &&
 	    write(master, &termios->c_cc[VSTOP], 1) == 1)
-		(void)is_ready(slave, POLLIN, 0);
+		(void)is_ready(slave, POLLIN);
 	else
 		(void)ioctl(slave, TCXONC, TCOOFF);
 }

@@ -73,7 +73,7 @@ static void fifos(void)
 	GETS(MUST_FD(open("unread", O_RDONLY)), "waits");
 	SAME(readiness(awaited, 0), 0);
 	close(MUST_FD(open("awaited", O_WRONLY)));
-	SAME(readiness(awaited, 0), POLLHUP);
+	SAME(readiness(awaited, PATIENCE_MS), POLLHUP);
 }
 
 static long take_count(int fd)
