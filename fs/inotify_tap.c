@@ -31,6 +31,7 @@ static struct watch host = { .fd = -1 };
 static void (*on_overflow)(void);
 static struct hash_table by_number;
 static struct list file_taps;
+static bool muted;
 
 static struct tap *tap_find(int number)
 {
@@ -183,7 +184,7 @@ static void on_file_event(struct tap *tap, uint32_t mask)
 			node_notify_one(file, IN_DELETE_SELF, file, NULL, 0);
 	} else if (!is_observed(file)) {
 		tap_free(tap);
-	} else if (mask & TAP_FILE_EVENTS) {
+	} else if (mask & TAP_FILE_EVENTS && !muted) {
 		node_notify(file, mask);
 	}
 }
@@ -228,6 +229,12 @@ void tap_drain(void)
 {
 	if (by_number.count > 0)
 		on_ready(&host, EPOLLIN);
+}
+
+void tap_mute(bool on)
+{
+	tap_drain();
+	muted = on;
 }
 
 int tap_start(void (*overflowed)(void))

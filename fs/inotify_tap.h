@@ -50,3 +50,6 @@ void tap_free(struct tap *tap); /* takes NULL */
  * it returns. Free while nothing is tapped.
  */
 void tap_drain(void);
+
+/* While guests are frozen, what is done to memfds is the sentry's doing, and no event of theirs. */
+void tap_mute(bool on);

@@ -9,7 +9,7 @@
  * then every process has its threads and its memory; all are frozen, and have their old ids. Any
  * failure ends the sandbox.
  *
- * The order is: the lineage, ipc_save(), each process's memory, descriptors_save(), and the state
+ * The order is: terminals, the lineage, ipc_save(), each process's memory, descriptors_save(), and the state
  * of each process and thread. So while its memory is restored, a process has no descriptor.
  */
 #pragma once
@@ -61,6 +61,7 @@ int descriptors_finish(struct loader *loader);
  * new leader of the session that guests know as `guest_sid` enters it before it has any child.
  */
 int descriptors_save_terminals(struct saver *saver);
+int descriptors_load_terminals(uint32_t kind, struct reader *payload);
 int descriptors_enter_session(struct loader *loader, struct tracee *leader, uint32_t guest_sid);
 
 /* Notes which of a command's descriptors lead outside. `first` is the sandbox's own command. */

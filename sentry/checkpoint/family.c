@@ -89,6 +89,7 @@ int family_save(struct saver *saver, pid_t command)
 }
 
 struct nursery {
+	struct loader *loader;
 	const struct lineage *lineage;
 	struct task *founder, **slots;
 };
@@ -139,6 +140,16 @@ static long dismiss(struct task *standin, struct task *parent)
 	return err;
 }
 
+static long start_session(struct loader *loader, struct task *leader)
+{
+	const long id = puppet_call(&leader->tracee, SYSCALL(setsid, 0));
+
+	if (id < 0)
+		return id;
+	return descriptors_enter_session(loader, &leader->tracee,
+					 (uint32_t)pid_to_guest((pid_t)id));
+}
+
 static long take_step(struct nursery *nursery, const struct step *step)
 {
 	struct task *task = nursery->slots[step->slot], *other = task_in(nursery, step->other);
@@ -148,7 +159,7 @@ static long take_step(struct nursery *nursery, const struct step *step)
 		return give_birth(other, fork_flags(nursery, step), step->id,
 				  &nursery->slots[step->slot]);
 	case STEP_SETSID:
-		return puppet_call(&task->tracee, SYSCALL(setsid, 0));
+		return start_session(nursery->loader, task);
 	case STEP_SETPGID:
 		return puppet_call(&task->tracee,
 				   SYSCALL(setpgid, 0, (uint64_t)other->process->pid));
@@ -176,10 +187,11 @@ static int complete(const struct nursery *nursery, size_t slot)
 	return err;
 }
 
-static int grow(const struct lineage *lineage, const struct plan *plan, struct task *founder)
+static int grow(struct loader *loader, const struct lineage *lineage, const struct plan *plan,
+		struct task *founder)
 {
 	autofree struct task **slots = xcalloc(plan->slot_count + 1, sizeof(struct task *));
-	struct nursery nursery = { lineage, founder, slots };
+	struct nursery nursery = { loader, lineage, founder, slots };
 	long err = 0;
 
 	for (size_t i = 0; err >= 0 && i < plan->count; i++)
@@ -205,7 +217,7 @@ int family_load(struct loader *loader, struct reader *payload, struct task *foun
 		err = machine_check_processor(loader);
 	if (err == 0) {
 		pids_alias(getpid(), lineage.sentry);
-		err = grow(&lineage, &plan, founder);
+		err = grow(loader, &lineage, &plan, founder);
 	}
 	free(plan.steps);
 	if (err == -EAGAIN)

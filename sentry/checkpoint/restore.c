@@ -173,7 +173,8 @@ struct task *restore_processes(struct task *founder)
 	loader.actor = &actor;
 	must(freeze_adopt(&founder->tracee));
 	must(fixtures_clear(founder));
-	advance();
+	for (advance(); PART_AREA(part.kind) == PART_DESCRIPTORS; advance())
+		must(descriptors_load_terminals(part.kind, &part.payload));
 	must(family_load(&loader, expect(PART_LINEAGE), founder, &command));
 	load_memory_and_files();
 	list_for_each(process, process_list(), struct process, sibling)

@@ -1,6 +1,7 @@
 #include "sentry/checkpoint/save.h"
 
 #include "fs/export.h"
+#include "fs/inotify_tap.h"
 #include "platform/procfs.h"
 #include "platform/x86_64/stub_abi.h"
 #include "platform/x86_64/vdso.h"
@@ -117,6 +118,8 @@ static int save_state(struct saver *saver)
 	int err = machine_save(saver);
 
 	if (err == 0)
+		err = descriptors_save_terminals(saver);
+	if (err == 0)
 		err = family_save(saver, jobs_command_pid());
 	if (err == 0)
 		err = ipc_save(saver);
@@ -140,6 +143,7 @@ static void settle_threads(void)
 {
 	huddle_end();
 	proc_collect_writes();
+	tap_mute(true);
 	list_for_each(process, process_list(), struct process, sibling) {
 		list_for_each(task, &process->tasks, struct task, sibling)
 			thread_leave_critical_section(task);
@@ -150,6 +154,7 @@ static void thaw(void)
 {
 	timer_stop(&save.timer);
 	save.request = NULL;
+	tap_mute(false);
 	freeze_end();
 	limits_watch();
 }

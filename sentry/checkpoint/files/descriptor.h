@@ -198,7 +198,6 @@ void pty_finish(void);
 /* session.c */
 
 int session_save_foregrounds(struct saving *saving);
-int session_load_controlling(struct reader *fields);
 int session_load_foreground(struct loader *loader, struct reader *fields);
 void session_finish(void);
 

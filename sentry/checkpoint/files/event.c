@@ -1,11 +1,9 @@
-/* eventfd, timerfd, signalfd and pidfd: a few numbers each, which /proc/PID/fdinfo shows. */
+/* eventfd, timerfd and signalfd: a few numbers each, which /proc/PID/fdinfo shows. */
 #include "sentry/checkpoint/files/descriptor.h"
 
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
 #include <sys/timerfd.h>
-
-#define PIDFD_THREAD_FLAG O_EXCL
 
 /* Before Linux 6.5 only a read tells: it takes one from a semaphore, and all from another. */
 static int probe_semaphore(int fd, uint64_t count, uint64_t *semaphore)
@@ -178,41 +176,3 @@ static int load_signalfd(struct loader *loader, const struct open_file *file, st
 }
 
 const struct file_kind signalfd_kind = { .save = save_signalfd, .load = load_signalfd };
-
-static int check_pidfd(const struct descriptor *descriptor, struct buf *why)
-{
-	const pid_t pid = procfs_pid_of_fd(descriptor->task->tracee.tid, descriptor->number);
-
-	/* Of a process that has been waited for, nothing is left to make one from. */
-	if (pid == -EBADF || pid == -1 || process_find(pid))
-		return 0;
-	return descriptor_refuse(why, descriptor,
-				 "a pidfd of a thread, or of a process outside; close it");
-}
-
-static int save_pidfd(struct saving *saving, const struct descriptor *descriptor, int fd,
-		      struct buf *fields)
-{
-	const pid_t pid = procfs_pid_of_fd(descriptor->task->tracee.tid, descriptor->number);
-
-	if (pid <= 0)
-		return descriptor_refuse(&saving->saver->why, descriptor,
-					 "a pidfd of a process that has been waited for; close it");
-	buf_put_u32(fields, (uint32_t)pid_to_guest(pid));
-	return 0;
-}
-
-static int load_pidfd(struct loader *loader, const struct open_file *file, struct reader *fields)
-{
-	const pid_t guest_pid = (pid_t)reader_u32(fields);
-	const struct process *process = guest_pid > 0 ? process_find(pid_to_host(guest_pid)) : NULL;
-
-	if (reader_finish(fields) < 0 || !process)
-		return -EBADMSG;
-	return (int)check_long(
-		syscall(__NR_pidfd_open, process->pid, file->flags & PIDFD_THREAD_FLAG));
-}
-
-const struct file_kind pidfd_kind = { .check = check_pidfd,
-				      .save = save_pidfd,
-				      .load = load_pidfd };

@@ -1,5 +1,6 @@
 /* Finding a checkpoint's inodes again, or making them. */
 #include "fs/device.h"
+#include "fs/inotify_tap.h"
 #include "fs/layer.h"
 #include "fs/quota.h"
 #include "fs/xattr.h"
@@ -374,6 +375,7 @@ int inodes_finish(struct loader *loader)
 {
 	int err = 0;
 
+	tap_mute(true);
 	for (inode_id id = NO_INODE + 1; inode_at(id); id++) {
 		const struct inode *inode = inode_at(id);
 
@@ -382,6 +384,7 @@ int inodes_finish(struct loader *loader)
 		node_put(inode->node);
 		node_put(inode->original);
 	}
+	tap_mute(false);
 	buf_free(&inodes);
 	return err;
 }

@@ -130,8 +130,6 @@ int descriptors_load(struct loader *loader, uint32_t kind, struct reader *payloa
 		return pipe_load_object(loader, payload);
 	case PART_PTY:
 		return pty_load_object(loader, payload);
-	case PART_CONTROLLING:
-		return session_load_controlling(payload);
 	case PART_FOREGROUND:
 		return session_load_foreground(loader, payload);
 	case PART_OUTER_TERMINAL:

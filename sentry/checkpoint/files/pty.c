@@ -232,7 +232,9 @@ static int find_or_make(struct loader *loader, uint32_t number, struct restored_
 	if (!slave)
 		return master < 0 ? master : -ENOTTY;
 	pty_rename(slave, number);
-	restored[restored_count++] = (struct restored_pty){ .number = number, .master = take_fd(&master), .slave = slave };
+	restored[restored_count++] = (struct restored_pty){ .number = number,
+							    .master = take_fd(&master),
+							    .slave = slave };
 	return 0;
 }
 

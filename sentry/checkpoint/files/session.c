@@ -91,8 +91,10 @@ int session_save_foregrounds(struct saving *saving)
 	return 0;
 }
 
-int session_load_controlling(struct reader *fields)
+int descriptors_load_terminals(uint32_t kind, struct reader *fields)
 {
+	if (kind != PART_CONTROLLING)
+		return -EBADMSG;
 	while (fields->left && !fields->failed && session_count < ARRAY_SIZE(sessions)) {
 		sessions[session_count].id = reader_u32(fields);
 		sessions[session_count++].terminal = reader_u32(fields);

@@ -105,8 +105,8 @@ static int drain(int master, int slave, const struct termios2 *termios, struct t
 }
 
 /*
- * How much the driver holds depends on the sizes of the writes. These fill its buffers without gaps,
- * and end with the largest, which may exceed its limit. So all that it has held fits again.
+ * How much the driver holds depends on the sizes of the writes. These fill its buffers without
+ * gaps, and end with the largest, which may exceed its limit. So all that it has held fits again.
  */
 static size_t next_step(size_t at, size_t length)
 {
@@ -114,7 +114,8 @@ static size_t next_step(size_t at, size_t length)
 
 	if (at < DISCIPLINE_BYTES)
 		return MIN(MIN(left, SMALLEST_STEP), DISCIPLINE_BYTES - at);
-	return left > last_buffer ? MIN(left - last_buffer, SMALLEST_STEP) : MIN(left, LARGEST_STEP);
+	return left > last_buffer ? MIN(left - last_buffer, SMALLEST_STEP)
+				  : MIN(left, LARGEST_STEP);
 }
 
 static int write_in(int fd, const struct buf *data)
@@ -122,7 +123,8 @@ static int write_in(int fd, const struct buf *data)
 	const int64_t deadline = monotonic_ns() + PATIENCE_NS;
 
 	for (size_t at = 0; at < data->length;) {
-		const long put = check_long(write(fd, data->data + at, next_step(at, data->length)));
+		const long put =
+			check_long(write(fd, data->data + at, next_step(at, data->length)));
 
 		if (put > 0)
 			at += (size_t)put;

@@ -57,7 +57,8 @@ static void fifos(void)
 	MUST(mkfifo("unread", 0600));
 	MUST(mkfifo("nameless", 0600));
 
-	const int used = MUST_FD(open("used", O_RDWR)), nameless = MUST_FD(open("nameless", O_RDWR));
+	const int used = MUST_FD(open("used", O_RDWR)),
+		  nameless = MUST_FD(open("nameless", O_RDWR));
 	const int awaited = MUST_FD(open("awaited", O_RDONLY | O_NONBLOCK));
 	const int reader = MUST_FD(open("unread", O_RDONLY | O_NONBLOCK));
 
@@ -86,7 +87,8 @@ static long take_count(int fd)
 
 static void eventfds(void)
 {
-	const int counter = MUST_FD(eventfd(0, EFD_NONBLOCK)), twin = MUST_FD(eventfd(0, EFD_NONBLOCK));
+	const int counter = MUST_FD(eventfd(0, EFD_NONBLOCK)),
+		  twin = MUST_FD(eventfd(0, EFD_NONBLOCK));
 	const int semaphore = MUST_FD(eventfd(2, EFD_SEMAPHORE)), copy = MUST_FD(dup(counter));
 
 	MUST(eventfd_write(counter, 1L << 40));
@@ -118,9 +120,11 @@ static void timerfds(void)
 {
 	const time_t now = time(NULL);
 	const int idle = new_timer(CLOCK_BOOTTIME, 0, (struct itimerspec){ 0 });
-	const int later = new_timer(CLOCK_MONOTONIC, 0, (struct itimerspec){ { 7, 8 }, { HOUR, 0 } });
+	const int later =
+		new_timer(CLOCK_MONOTONIC, 0, (struct itimerspec){ { 7, 8 }, { HOUR, 0 } });
 	const int fired = new_timer(CLOCK_MONOTONIC, 0, (struct itimerspec){ { 0, 0 }, { 0, 1 } });
-	const int quick = new_timer(CLOCK_MONOTONIC, 0, (struct itimerspec){ { 0, 999999 }, { 0, 1 } });
+	const int quick =
+		new_timer(CLOCK_MONOTONIC, 0, (struct itimerspec){ { 0, 999999 }, { 0, 1 } });
 	const int behind = new_timer(CLOCK_REALTIME, TFD_TIMER_ABSTIME,
 				     (struct itimerspec){ { HOUR, 0 }, { now - 5 * HOUR / 2, 0 } });
 
@@ -345,6 +349,7 @@ static void two_files_under_one_number(void)
 
 	for (int i = 0; i < 2; i++) {
 		SAME(dup2(MUST_FD(eventfd(1, 0)), 50), 50);
+		MUST(dup(50));
 		watch(epoll, 50, EPOLLIN, 1);
 	}
 	rest();

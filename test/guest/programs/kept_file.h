@@ -16,12 +16,12 @@
 #define PUT(fd, text) SAME(write(fd, text, sizeof(text) - 1), sizeof(text) - 1)
 
 /* One read gives exactly `text`. */
-#define GETS(fd, text)                                             \
-	do {                                                       \
-		char got_[256];                                    \
-                                                                   \
+#define GETS(fd, text)                                                \
+	do {                                                          \
+		char got_[256];                                       \
+                                                                      \
 		SAME(read(fd, got_, sizeof(got_)), sizeof(text) - 1); \
-		SAME(memcmp(got_, text, sizeof(text) - 1), 0);     \
+		SAME(memcmp(got_, text, sizeof(text) - 1), 0);        \
 	} while (0)
 
 static inline int make_file(const char *name, const char *text)

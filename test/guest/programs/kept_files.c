@@ -25,7 +25,8 @@ static void numbers_flags_and_offsets(void)
 {
 	const int first = make_file("plain", "0123456789"), twin = MUST_FD(open("plain", O_RDWR));
 	const int appending = MUST_FD(open("plain", O_WRONLY | O_APPEND | O_NONBLOCK | O_SYNC));
-	const int flags = MUST_FD(fcntl(appending, F_GETFL)), image = MUST_FD(open("image-1", O_RDONLY));
+	const int flags = MUST_FD(fcntl(appending, F_GETFL)),
+		  image = MUST_FD(open("image-1", O_RDONLY));
 	const ino_t ino = status_of(first).st_ino;
 
 	SAME(dup3(first, 700, O_CLOEXEC), 700);
@@ -86,7 +87,8 @@ static void renamed_and_linked(void)
 
 static void from_before_a_copy_up(void)
 {
-	const int old = MUST_FD(open("image-3", O_RDONLY)), other = MUST_FD(open("image-4", O_RDONLY));
+	const int old = MUST_FD(open("image-3", O_RDONLY)),
+		  other = MUST_FD(open("image-4", O_RDONLY));
 	const char *memory = map(other, PAGE, MAP_PRIVATE, 0);
 
 	close(other);
@@ -148,7 +150,8 @@ static void memfds(void)
 {
 	const int seals = F_SEAL_SHRINK | F_SEAL_FUTURE_WRITE;
 	const int fd = MUST_FD(memfd_create("kept", MFD_ALLOW_SEALING));
-	const int plain = MUST_FD(memfd_create("plain", 0)), closed = MUST_FD(memfd_create("closed", 0));
+	const int plain = MUST_FD(memfd_create("plain", 0)),
+		  closed = MUST_FD(memfd_create("closed", 0));
 
 	MUST(ftruncate(fd, PAGE));
 	MUST(ftruncate(closed, 2 * PAGE));
@@ -258,7 +261,8 @@ static void folders(void)
 
 static void devices_and_proc(void)
 {
-	const int null = MUST_FD(open("/dev/null", O_WRONLY)), full = MUST_FD(open("/dev/full", O_RDWR));
+	const int null = MUST_FD(open("/dev/null", O_WRONLY)),
+		  full = MUST_FD(open("/dev/full", O_RDWR));
 	const int status = MUST_FD(open("/proc/self/status", O_RDONLY));
 	const int uptime = MUST_FD(open("/proc/uptime", O_RDONLY));
 	const int own = MUST_FD(open("/proc/self/fd", O_RDONLY | O_DIRECTORY));
@@ -278,7 +282,8 @@ static void devices_and_proc(void)
 
 static void lock_range(int fd, int command, short type, long start, long length)
 {
-	MUST(fcntl(fd, command, &(struct flock){ .l_type = type, .l_start = start, .l_len = length }));
+	MUST(fcntl(fd, command,
+		   &(struct flock){ .l_type = type, .l_start = start, .l_len = length }));
 }
 
 static struct flock lock_at(int fd, long start)
@@ -327,7 +332,8 @@ static void locks(void)
 	reap(child);
 }
 
-/* The host is to move "shared" to "moved" before the checkpoint, and to add "+" to it afterwards. */
+/* The host is to move "shared" to "moved" before the checkpoint, and to add "+" to it afterwards.
+ */
 static void in_a_share(void)
 {
 	const int fd = make_file("shared", "text"), deleted = make_file("deleted", "old");

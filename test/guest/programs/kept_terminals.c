@@ -236,8 +236,9 @@ static void controlling_terminal(void)
 int main(int argc, char **argv)
 {
 	static const struct kept_case cases[] = {
-		CASE(settings_and_name), CASE(typed_lines),            CASE(full_in_both_directions),
-		CASE(missing_ends),      CASE(stopped_and_in_packets), CASE(controlling_terminal),
+		CASE(settings_and_name),       CASE(typed_lines),
+		CASE(full_in_both_directions), CASE(missing_ends),
+		CASE(stopped_and_in_packets),  CASE(controlling_terminal),
 	};
 
 	return run_cases(cases, ARRAY_SIZE(cases), argv + 1);
