@@ -278,6 +278,23 @@ describe('contexts', { concurrency: true }, () => {
     assert.match(stderr(next), /did not heed an interrupt .* variables are lost/);
   });
 
+  test('the queue is bounded, and cells that are given up leave it', async () => {
+    const box = await create();
+    const cell = await inNewContext('bash', box);
+    const hanging = await hang(cell.context, 'echo; sleep 600', box);
+    const replies = await Promise.all(Array.from({ length: 33 }, () => fetch(`${server.url}/execute`, {
+      method: 'POST', headers: inside(box, 49999),
+      body: JSON.stringify({ code: 'ran=1', context_id: cell.context.id }),
+    })));
+    assert.deepEqual(replies.map(({ status }) => status).sort(), [...Array(32).fill(200), 429]);
+    await Promise.all(replies.map(({ body }) => body.cancel()));
+    const callers = `grep -las 'context-cal[l]' /proc/[0-9]*/cmdline | wc -l`;
+    await until(async () => Number((await box.commands.run(callers, { user: 'root' })).stdout) === 1);
+    hanging.disconnect();
+    assert.equal(stdout(await cell('echo "[$ran]"')), '[]\n');
+    await box.kill();
+  });
+
   test('create, list, restart and remove', async () => {
     const box = await create();
     assert.deepEqual(await box.listCodeContexts(), []);
@@ -316,7 +333,7 @@ describe('contexts', { concurrency: true }, () => {
   });
 });
 
-test('contexts outlast the server and a pause, and leave no file', async () => {
+test('contexts outlast the server and a pause, are forked, and leave no file', async () => {
   const box = await create();
   await box.files.list('.');
   const diff = async () => (await server.runsbx('diff', box.sandboxId)).stdout;
@@ -327,11 +344,14 @@ test('contexts outlast the server and a pause, and leave no file', async () => {
   await server.stop('SIGKILL');
   await server.start();
   await until(() => box.connect().catch(() => null));
-  for (const language of languages) {
-    assert.equal(stdout(await box.runCode(LANGUAGES[language].get, { language })), '42\n');
-  }
   assert.equal(await diff(), before);
-  await box.kill();
+  const [{ sandbox: { sandboxID } }] = (await server.request('POST', `/sandboxes/${box.sandboxId}/fork`, {})).json;
+  for (const each of [box, await Sandbox.connect(sandboxID)]) {
+    for (const language of languages) {
+      assert.equal(stdout(await each.runCode(LANGUAGES[language].get, { language })), '42\n');
+    }
+    await each.kill();
+  }
 });
 
 test('the audit log ties a cell\'s events to its request', async () => {
@@ -413,7 +433,7 @@ test('an image needs nothing but the language', async (t) => {
   t.after(() => bare.close());
   const box = await create();
   const bash = (code) => box.runCode(code, { language: 'bash' });
-  assert.equal(stdout(await bash('echo $UID /bin/*')), '1234 /bin/bash /bin/node\n');
+  assert.equal(stdout(await bash(`#${'x'.repeat(100_000)}\necho $UID /bin/*`)), '1234 /bin/bash /bin/node\n');
   await assert.rejects(box.runCode('1'), /cannot run python: the sandbox has no python3 on its PATH/);
   const broken = await bare.request('POST', '/contexts', { language: 'js' }, inside(box, 49999));
   assert.match(broken.json.message, /node exited with status 9 before it was ready: no library/);

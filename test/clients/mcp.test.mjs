@@ -20,7 +20,8 @@ const env = { ...host.env, PATH: '/usr/bin:/bin' };
 const inProject = (name) => path.join(project, name);
 fs.mkdirSync(inProject('shared'), { recursive: true });
 fs.writeFileSync(inProject('notes.txt'), 'old\n');
-fs.writeFileSync(inProject('private.key'), 'made-up secret\n');
+fs.mkdirSync(inProject('keys'));
+fs.writeFileSync(inProject('keys/private.key'), 'made-up secret\n');
 
 async function connect(...flags) {
   const client = new Client({ name: 'test', version: '1' });
@@ -55,7 +56,7 @@ const command = (id, text) => request(id, 'tools/call', { name: 'run_command', a
 const isAlive = (pid) => fs.existsSync(`/proc/${pid}/fd/0`);
 
 const { client, call, ok, failed } = await connect('--sandbox-name', 'main', '--share', 'shared',
-  '--hide', inProject('private.key'), '-e', 'GIVEN=yes', '--audit', '../audit.jsonl');
+  '--hide', inProject('keys/private.key'), '-e', 'GIVEN=yes', '--audit', '../audit.jsonl');
 const sh = (text) => ok('run_command', { command: text });
 after(async () => {
   await client.close();
@@ -96,6 +97,7 @@ test('long output keeps its start and its end, in whole characters', async () =>
 test('code, with pictures', async () => {
   assert.equal(await ok('run_code', { code: 'x = 20; print("a", end=""); "b"' }), "a\n'b'\n");
   assert.equal(await ok('run_code', { code: '6 * 7', language: 'javascript' }), '42\n');
+  assert.equal(await ok('run_code', { code: 'class Page:\n  def _repr_html_(_): return "<p>"\nPage()' }), '<p>\n');
   assert.match(await failed('run_code', { code: 'x / 0' }), /^\[error\]\nTraceback[^]*ZeroDivisionError/);
   const { content } = await call('run_code', { code: `for _ in range(12): display({"image/png": "${PIXEL}"}, raw=True)` });
   assert.match(content[0].text, /pictures left out: 2\./);
@@ -172,9 +174,11 @@ test('the diff, and apply from outside', async () => {
 });
 
 test('no tool shows a hidden file', async () => {
-  await failed('read_file', { path: 'private.key' });
-  await call('run_command', { command: 'rm -f private.key; echo mine >private.key; mv other.txt private.key' });
-  assert.doesNotMatch(JSON.stringify(await call('show_diff', { patch: true })), /made-up secret/);
+  await failed('read_file', { path: 'keys/private.key' });
+  await sh('rm -r keys');
+  const refusal = await failed('show_diff', { patch: true });
+  assert.match(refusal, /may hold files that were hidden/);
+  assert.doesNotMatch(refusal, /made-up secret/);
 });
 
 test('a call\'s events have its id and its tool in the audit log', async () => {
@@ -258,6 +262,27 @@ test('a sandbox that has ended is not replaced, not even by a namesake', async (
   await limited.call('run_command', { command: 'for n in {1..8}; do head -c 500K /dev/zero >/tmp/$n; done; sleep 600' });
   await until(async () => (await host.runsbx('run', 'limited', '--detach')).status === 0);
   assert.match(await limited.failed('list_files', {}), /the sandbox has ended \(.*--disk.*restarts this server/);
+});
+
+test('a client that dies in the middle of a call takes the sandbox along', async () => {
+  const raw = startRaw('--sandbox-name', 'orphan');
+  raw.send(command(1, 'sleep 600'));
+  await raw.ask(request(2, 'ping'));
+  raw.child.stdout.destroy();
+  assert.equal((await raw.end()).status, 0);
+  assert.match((await host.runsbx('wait', 'orphan')).stderr, /not found/);
+});
+
+test('an image with nothing but sh', async (t) => {
+  const image = path.join(host.folder, 'image');
+  fs.cpSync(fs.realpathSync('/bin/busybox'), path.join(image, 'bin/sh'));
+  fs.writeFileSync(path.join(image, 'motd'), 'old\n');
+  const bare = await connect('--rootfs', image);
+  t.after(() => bare.client.close());
+  await bare.ok('run_command', { command: 'echo new >/motd' });
+  assert.equal(await bare.ok('read_file', { path: '/motd' }), 'new\n');
+  assert.match(await bare.ok('show_diff', { patch: true }), /-old\n\+new\n$/);
+  assert.match(await bare.failed('run_code', { code: '1', language: 'r' }), /no Rscript on its PATH/);
 });
 
 test('a start that fails says why', async () => {

@@ -29,6 +29,12 @@ __runsbx_receive() {
 	return 1
 }
 
+# A here-string may need a temporary file, and only this folder is writable in every sandbox.
+__runsbx_open_cell() {
+	local TMPDIR=/dev/shm
+	exec 243<<<"$__runsbx_text"
+}
+
 # bash has no exceptions. But under extdebug, a DEBUG trap that returns 2 makes the function or the
 # sourced file return, and it does so for each in turn until the cell has been left.
 __runsbx_abandon() {
@@ -73,10 +79,11 @@ while __runsbx_receive; do
 	builtin trap '{ __runsbx_last=$?; [[ $- != *e* ]] ||
 		__runsbx_abandon ExitStatus $__runsbx_last; } 2>/dev/null' ERR
 	builtin set -E
+	__runsbx_open_cell
 	# A loop of one round, for a stray `break` to leave.
 	# shellcheck source=/dev/null disable=SC2043
 	for _ in once; do
-		builtin source "$__runsbx_cell" 243<<<"$__runsbx_text" 240<&- 241>&-
+		builtin source "$__runsbx_cell" 240<&- 241>&-
 	done
 	# These three options last for one cell: they would end the shell, or trace this file.
 	{ __runsbx_last=$?; builtin set +eux; } 2>/dev/null

@@ -207,6 +207,9 @@ static void add_result(struct transcript *transcript, const json_t *event, struc
 		text = json_object_get(event, texts[i]);
 	if (!text)
 		return;
+	/* Such as "<HTML object>", which tells nothing. */
+	if (json_string_value(text)[0] == '<' && json_object_get(event, "html"))
+		text = json_object_get(event, "html");
 	clip_add(out, "\n", transcript->mid_line);
 	add_string(out, text);
 	clip_add(out, "\n", 1);
