@@ -38,7 +38,7 @@ PLATFORM_TEST(restore, cycles_at_random_moments)
 		"  test $((cycle % 4)) != 0 || runsbx checkpoint a --file f --leave-running;"
 		"  runsbx checkpoint a --file f || { cat out; exit 1; };"
 		"  back a --file f >>out 2>&1 || { cat out; exit 1; }; done;"
-		"inside a ': >stop'; status runsbx wait a; sed 's/^[1-9][0-9]* rounds$/sound/' out";
+		"inside a ': >stop'; status runsbx wait a; sed '/was checkpointed/d; s/^[1-9][0-9]* rounds$/sound/' out";
 	const int cycles = stress_setting("STRESS_CYCLES", 12);
 	struct command command = named_script(
 		USER_CALLER, on(platform, xasprintf("CYCLES=%d SEED=%d; %s", cycles,

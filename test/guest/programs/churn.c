@@ -247,6 +247,8 @@ int main(int argc, char **argv)
 		return parse_index(argv[1]);
 	sigemptyset(&set);
 	sigaddset(&set, SIGRTMIN);
+	/* Under any tracer it can interrupt one thread, and be taken by another. */
+	sigaddset(&set, SIGCHLD);
 	EXPECT(sigprocmask(SIG_BLOCK, &set, NULL) == 0);
 	for (struct work *work = works; work < works + ARRAY_SIZE(works); work++)
 		EXPECT(pthread_create(&work->thread, NULL, keep_working, work) == 0);
