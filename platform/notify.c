@@ -16,6 +16,9 @@
 static struct watch listener = { .fd = -1 };
 static bool replies_can_be_lost;
 
+/* What the loop last saw of the listener may be out of date, and a receive would then block. */
+static bool received_out_of_turn;
+
 bool notify_active(void)
 {
 	return listener.fd >= 0;

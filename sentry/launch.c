@@ -255,7 +255,7 @@ void launch(const struct sandbox_config *config, const struct command_spec *spec
 
 	files_import_layer();
 	if (restore_is_expected())
-		restore_prepare(spec, fds);
+		restore_read_machine(spec, fds);
 	if (spec->observed)
 		start_spectator(spec->observed);
 	if (command_enter(&actor, spec->workdir, &refusal) < 0 && !spec->workdir_optional)

@@ -66,7 +66,7 @@ static struct reader *expect_about(enum part_kind kind, const struct task *task)
 	return &part.payload;
 }
 
-void restore_prepare(const struct command_spec *spec, const int *fds)
+void restore_read_machine(const struct command_spec *spec, const int *fds)
 {
 	for (uint32_t i = 0; i < spec->fd_count; i++) {
 		const int number = spec->fd_numbers[i];

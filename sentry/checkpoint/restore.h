@@ -9,7 +9,7 @@ void restore_expect(int socket, uint32_t flags);
 bool restore_is_expected(void);
 
 /* Comes once the files are in, and before the zygote. The descriptors are those of START. */
-void restore_prepare(const struct command_spec *spec, const int *fds);
+void restore_read_machine(const struct command_spec *spec, const int *fds);
 
 /*
  * Makes every process from `founder`, a new guest with the sandbox's user that is stopped at its
