@@ -24,6 +24,7 @@ struct filling {
 struct import {
 	struct transfer transfer;
 	const struct actor *actor;
+	const struct cred *confined_to;
 	/* Where a tree is to go, and what it is called; NULL for a layer. */
 	char *destination, *source_name;
 	/* Once that is settled, a change's path follows `prefix` in the folder `top`. */
@@ -258,6 +259,16 @@ static int update_node(const struct import *import, struct node *node, const str
 	return err;
 }
 
+static bool would_unlock(const struct import *import, const struct node *dir,
+			 const struct change *change)
+{
+	const struct attr *attr = &dir->attr;
+
+	return import->confined_to && layer_is_backed(dir) &&
+	       !node_owned_by(dir, import->confined_to) &&
+	       (change->mode != attr->mode || change->uid != attr->uid || change->gid != attr->gid);
+}
+
 static int update_folder(const struct import *import, struct node *dir, const struct change *change)
 {
 	if (import->exact && change->passage)
@@ -265,7 +276,8 @@ static int update_folder(const struct import *import, struct node *dir, const st
 	if (!is_layer(import) || change->passage)
 		return 0;
 
-	const int err = update_node(import, dir, change);
+	const int err =
+		would_unlock(import, dir, change) ? -EPERM : update_node(import, dir, change);
 	return err < 0 ? err : set_times(import, dir, change);
 }
 
@@ -418,6 +430,9 @@ static int put_link(struct import *import, struct place *place, const struct cha
 		return -ENOLINK;
 	if (target.node == place->node)
 		return 0;
+	/* A new name would lead round the folders above the image's file. */
+	if (import->confined_to && layer_is_backed(target.node) && !layer_is_private(target.node))
+		return -EPERM;
 	err = target.node->mount == dir->mount ? check_writable(import, dir, 0) : -EXDEV;
 	if (err == 0)
 		err = vacate(import, place, false);
@@ -567,6 +582,9 @@ static int fail(struct import *import, int err)
 	} else if (err == -ENOTDIR && is_layer(import)) {
 		cause = "a file or a symlink stands where it needs a folder";
 		remedy = "make the archive again";
+	} else if (err == -EPERM && import->confined_to) {
+		cause = "the sandbox's user could not have made that change";
+		remedy = "if you trust the checkpoint, add --any-user";
 	} else if (err == -ENOSPC) {
 		remedy = "make room there";
 	} else if (err == -EROFS) {
@@ -668,6 +686,11 @@ int import_step(struct import *import)
 		left -= done;
 	}
 	return -EINPROGRESS;
+}
+
+void import_confine(struct import *import, const struct cred *user)
+{
+	import->confined_to = user;
 }
 
 const char *import_failure(const struct import *import)

@@ -19,6 +19,9 @@ struct import *import_layer(int socket, const struct actor *actor);
 struct import *import_tree(int socket, const struct actor *actor, const char *path,
 			   const char *name);
 
+/* Unless `user` is NULL, keeps a layer from opening to them what the image does not. */
+void import_confine(struct import *import, const struct cred *user);
+
 /*
  * Returns 0 at the end, -EAGAIN if it is to be called again once the socket is readable, and
  * -EINPROGRESS if at once. After any other error, import_failure() has the cause and the remedy.

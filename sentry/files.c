@@ -216,7 +216,7 @@ void files_expect_layer(int socket)
 }
 
 /* There is no guest to serve yet, and runsbx ends a wait that lasts too long. */
-void files_import_layer(void)
+void files_import_layer(const struct cred *confined_to)
 {
 	if (layer_socket < 0)
 		return;
@@ -225,6 +225,7 @@ void files_import_layer(void)
 	struct import *import = import_layer(slot.fd, owner());
 	int err;
 
+	import_confine(import, confined_to);
 	while ((err = import_step(import)) == -EAGAIN || err == -EINPROGRESS) {
 		if (err == -EAGAIN)
 			(void)poll(&slot, 1, -1);

@@ -253,7 +253,7 @@ void launch(const struct sandbox_config *config, const struct command_spec *spec
 	const struct opening opening = { spec, fds, config->platform, open_files, oom_score };
 	struct refusal refusal;
 
-	files_import_layer();
+	files_import_layer(restore_is_confined(user.cred) ? user.cred : NULL);
 	if (restore_is_expected())
 		restore_read_machine(spec, fds);
 	if (spec->observed)

@@ -146,10 +146,15 @@ static void load_threads(const struct process *process)
  * Virtual capabilities give a guest nothing that the sentry lacks on the host. So they matter only
  * where root has started the sandbox, and has named a lesser user.
  */
+bool restore_is_confined(const struct cred *user)
+{
+	return restore_is_expected() && geteuid() == 0 && !cred_capable(user, CAP_SETUID) &&
+	       !(restore_flags & RESTORE_ANY_USER);
+}
+
 static struct cred *choose_rights(struct cred *user)
 {
-	if (geteuid() == 0 && !cred_capable(user, CAP_SETUID) &&
-	    !(restore_flags & RESTORE_ANY_USER)) {
+	if (restore_is_confined(user)) {
 		persona_require(user);
 		return cred_get(user);
 	}

@@ -8,6 +8,9 @@
 void restore_expect(int socket, uint32_t flags);
 bool restore_is_expected(void);
 
+/* Whether the checkpoint must be kept to the rights of `user`, the sandbox's own. */
+bool restore_is_confined(const struct cred *user);
+
 /* Comes once the files are in, and before the zygote. The descriptors are those of START. */
 void restore_read_machine(const struct command_spec *spec, const int *fds);
 

@@ -108,6 +108,15 @@ Test(checkpoint, goes_through_pipes)
 		      "1\n2\n");
 }
 
+Test(checkpoint, a_pipe_that_is_never_read_costs_nothing)
+{
+	static const char script[] =
+		"up a; mkfifo p; cause runsbx checkpoint a --file p & exec 3<p;"
+		"head -c 77 <&3 >/dev/null; exec 3<&-; wait; field a state";
+
+	assert_output(CHECKPOINTING(script), "cannot write 'p': Broken pipe\nrunning\n");
+}
+
 Test(checkpoint, a_bad_file_is_refused_by_name)
 {
 	assert_output(
@@ -219,6 +228,22 @@ Test(checkpoint, the_policy_is_the_restoring_commands)
 			"inside b 'echo ${A-} $B $(ls); touch out/x; df -k . | grep -c \" 1024 \"';"
 			"count b; ls out; cause back c f --import-tar f"),
 		"2 f old out\n1\n1\na checkpoint brings its own files\n");
+}
+
+Test(checkpoint, files_open_nothing_to_a_lesser_user)
+{
+	static const char script[] =
+		"mkdir -m 700 theirs; touch theirs/f; chown -R 4242 theirs; up a --user nobody;"
+		"inside a 'touch /tmp/mine'; runsbx checkpoint a --file f --leave-running;"
+		"back b f --user nobody; runsbx exec a --user root chmod 755 theirs;"
+		"runsbx checkpoint a --file f; refused back c f --user nobody | sed 's/.*: //';"
+		"back c f --user nobody --any-user; inside c 'ls theirs'";
+
+	if (geteuid() != 0)
+		cr_skip_test("only root's sandboxes can read more than their user");
+	assert_output(CHECKPOINTING(script),
+		      "the sandbox's user could not have made that change; if you trust the "
+		      "checkpoint, add --any-user\nf\n");
 }
 
 Test(checkpoint, holds_placeholders_and_no_secret)

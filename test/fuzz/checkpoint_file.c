@@ -154,12 +154,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	if (size < sizeof(uint32_t) || size > MAX_INPUT_SIZE)
 		return 0;
+	if (data[0] == MAGIC_START)
+		try_as_file(&input);
 	switch (data[size - 1] % WAYS) {
 	case AS_LAYER:
 		try_as_layer(&input);
-		break;
-	case AS_FILE:
-		try_as_file(&input);
 		break;
 	case AS_CHUNK:
 		try_as_chunk(&input);

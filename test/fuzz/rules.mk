@@ -67,6 +67,7 @@ fuzzers:
 	@install -D -m 644 -t $(FUZZ)/corpus/code_answer test/clients/code-v1.frames
 	@printf 'id 1\nalanguage 1\nrfolder 1\n/context 0\nfailed 2\nno' >$(FUZZ)/corpus/code_answer/seed
 	@cp test/e2e/layer-v1.tar.gz $(FUZZ)/corpus/archive
+	@cp test/e2e/checkpoint-v1.plain $(FUZZ)/corpus/checkpoint_file
 	@gzip -dc test/e2e/layer-v1.tar.gz | split -b 6144 - $(FUZZ)/corpus/archive/seed-
 	@$(CC) -I. -shared -nostdlib -Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=16 \
 		-o $(FUZZ)/corpus/sites/seed test/unit/site_samples.S

@@ -1,4 +1,7 @@
 /* runsbx checkpoint: saves a sandbox's processes and files, and then deletes it. */
+#include <poll.h>
+#include <sys/ioctl.h>
+
 #include "tools/runsbx/client.h"
 #include "tools/runsbx/conduit.h"
 #include "tools/runsbx/message.h"
@@ -6,6 +9,9 @@
 #include "tools/runsbx/paths.h"
 #include "tools/runsbx/state.h"
 #include "tools/runsbx/verbs.h"
+
+/* No event tells that a pipe has become empty. */
+#define DRAIN_CHECK_MS 2
 
 /* Returns once both the sandbox and the helper have said that `file` has all of it. */
 static int write_file(struct conduit *conduit, int file, const struct options *options,
@@ -30,6 +36,25 @@ static int write_file(struct conduit *conduit, int file, const struct options *o
 	}
 	err = client_await(conduit->sender, &answer, why);
 	return err < 0 || answer.type == CONTROL_DONE ? err : client_misunderstood(why);
+}
+
+/* A small checkpoint fits in a pipe, and would be lost with the sandbox if nobody read it. */
+static int await_reader(const struct outfile *file, struct buf *why)
+{
+	struct pollfd slot = { .fd = file->fd };
+	struct stat st;
+	int unread;
+
+	if (fstat(file->fd, &st) < 0 || !S_ISFIFO(st.st_mode))
+		return 0;
+	while (ioctl(file->fd, FIONREAD, &unread) == 0 && unread > 0) {
+		if (slot.revents)
+			return explain(why, -EPIPE,
+				       "cannot write '%s': %s; have its reader take all of it",
+				       file->path, strerror(EPIPE));
+		(void)poll(&slot, 1, DRAIN_CHECK_MS);
+	}
+	return 0;
 }
 
 /* Its guests are frozen for as long as `hold` is open. */
@@ -83,6 +108,8 @@ static int checkpoint(const struct options *options, struct buf *why)
 	/* They need not wait for the disk. */
 	if (options->leave_running)
 		conduit_close(&conduit);
+	if (err == 0)
+		err = await_reader(&file, why);
 	if (err == 0)
 		err = outfile_commit(&file, why);
 	return err < 0 || options->leave_running
