@@ -1,7 +1,7 @@
 /*
- * A checkpoint file. By its last byte, the input is the layer in a file that is sealed as it should
- * be; or a whole file, which checksums keep shallow; or the packed bytes of a chunk; or damage to a
- * sound file, which must be refused without all of its state having been passed on.
+ * A checkpoint file, which checksums keep shallow. So by its last byte, the input is also the layer
+ * in a file that is sealed as it should be; or the packed bytes of a chunk; or damage to a sound
+ * file, which must be refused without all of its state having been passed on.
  */
 #include "fs/transfer.h"
 #include "test/fuzz/fuzz.h"
@@ -10,13 +10,13 @@
 
 #include <sys/mman.h>
 
+#define MAGIC_START 0x89
 #define ROOM (1u << 20)
 /* So that a layer fits its socket, which is read only afterwards. */
 #define MAX_INPUT_SIZE 16384
 
 enum {
 	AS_LAYER,
-	AS_FILE,
 	AS_CHUNK,
 	AS_DAMAGE,
 	WAYS

@@ -68,7 +68,7 @@ int restore_begin(struct run *run, struct buf *why)
 	return 0;
 }
 
-int restore_prepare(struct run *run, struct buf *why)
+int restore_hide_key(struct run *run, struct buf *why)
 {
 	const struct options *options = run->options;
 

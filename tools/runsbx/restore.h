@@ -22,7 +22,7 @@ struct restore {
 int restore_begin(struct run *run, struct buf *why);
 
 /* The steps of steps.h. */
-int restore_prepare(struct run *run, struct buf *why);
+int restore_hide_key(struct run *run, struct buf *why);
 int restore_before_command(struct run *run, struct buf *why);
 
 static inline bool restore_is_pending(const struct restore *restore)

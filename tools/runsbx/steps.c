@@ -4,7 +4,7 @@
 
 int steps_prepare(struct run *run, struct buf *why)
 {
-	int err = restore_prepare(run, why);
+	int err = restore_hide_key(run, why);
 
 	if (err == 0)
 		err = snapshot_prepare(run, why);
