@@ -38,9 +38,10 @@ static pid_t idle_child(void)
 {
 	const pid_t child = EXPECT_OK(fork());
 
-	while (child == 0)
+	if (child > 0)
+		return child;
+	for (;;)
 		pause();
-	return child;
 }
 
 static void end_child(pid_t child)

@@ -177,14 +177,14 @@ static void print_guest_filters(const char *platform, bool has_listener)
 {
 	char name[32];
 
-	for (enum table_variant variant = 0; variant < TABLE_VARIANTS; variant++) {
+	for (int variant = 0; variant < TABLE_VARIANTS; variant++) {
 		table_select(variant);
-		(void)snprintf(name, sizeof(name), "%s_%u", platform, variant);
+		(void)snprintf(name, sizeof(name), "%s_%d", platform, variant);
 		print_filter(name, guest_filter(has_listener), !has_listener);
 	}
 	printf("static const struct sock_fprog %s_filters[] = {\n", platform);
-	for (enum table_variant variant = 0; variant < TABLE_VARIANTS; variant++)
-		printf("\t{ ARRAY_SIZE(%s_%u), %s_%u },\n", platform, variant, platform, variant);
+	for (int variant = 0; variant < TABLE_VARIANTS; variant++)
+		printf("\t{ ARRAY_SIZE(%s_%d), %s_%d },\n", platform, variant, platform, variant);
 	printf("};\n");
 }
 
