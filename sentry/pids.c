@@ -74,11 +74,20 @@ pid_t pids_spare(void)
 	return last;
 }
 
+static pid_t newborn;
+
+void pids_name_newborn(pid_t guest)
+{
+	newborn = guest;
+}
+
 void pids_note_birth(pid_t host)
 {
 	/* The host hands out no id that a zombie, group or session still has. */
 	alias_drop(host);
-	if (alias_has_taken(host))
+	if (newborn)
+		pids_alias(host, newborn);
+	else if (alias_has_taken(host))
 		pids_alias(host, pids_spare());
 }
 

@@ -23,6 +23,9 @@ bool pids_are_translated(void);
  */
 void pids_alias(pid_t host, pid_t guest);
 
+/* Has new tasks born with this alias, so that even the audit log knows no other; 0 ends that. */
+void pids_name_newborn(pid_t guest);
+
 /* The host has given `host` to a new task. */
 void pids_note_birth(pid_t host);
 

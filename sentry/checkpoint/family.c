@@ -105,13 +105,13 @@ static int give_birth(struct task *parent, uint64_t flags, pid_t id, struct task
 
 	limits_check_tasks();
 	task_begin_clone(parent, flags);
+	pids_name_newborn(id);
 
 	struct tracee *child = puppet_clone(&parent->tracee, flags, &err);
+	pids_name_newborn(0);
 	task_end_clone(parent);
 	if (!child)
 		return err;
-	if (id)
-		pids_alias(child->tid, id);
 	*out = task_of(child);
 	return 0;
 }
