@@ -124,9 +124,6 @@ int notify_fd(void)
 	return listener.fd;
 }
 
-/* The loop may have seen the listener readable before that, and receive() would then block. */
-static bool received_out_of_turn;
-
 bool notify_receive_from(struct tracee *tracee, struct syscall *call)
 {
 	guest_addr site;

@@ -30,7 +30,7 @@ static const struct feature {
 	{ "avx512ifma", 7, 0, EBX, 21 }, { "clflushopt", 7, 0, EBX, 23 }, { "clwb", 7, 0, EBX, 24 },
 	{ "avx512cd", 7, 0, EBX, 28 }, { "sha_ni", 7, 0, EBX, 29 }, { "avx512bw", 7, 0, EBX, 30 },
 	{ "avx512vl", 7, 0, EBX, 31 },
-	{ "avx512vbmi", 7, 0, ECX, 1 }, { "ospke", 7, 0, ECX, 4 }, { "waitpkg", 7, 0, ECX, 5 },
+	{ "avx512vbmi", 7, 0, ECX, 1 }, { "waitpkg", 7, 0, ECX, 5 },
 	{ "avx512_vbmi2", 7, 0, ECX, 6 }, { "gfni", 7, 0, ECX, 8 }, { "vaes", 7, 0, ECX, 9 },
 	{ "vpclmulqdq", 7, 0, ECX, 10 }, { "avx512_vnni", 7, 0, ECX, 11 },
 	{ "avx512_bitalg", 7, 0, ECX, 12 }, { "avx512_vpopcntdq", 7, 0, ECX, 14 },
@@ -54,6 +54,7 @@ static const char *const sized_at_start[] = { "avx", "avx512f", "apx_f" };
 #define XSAVE_MAX_SIZE (32 << 10)
 #define XSAVE_COMPONENTS 64
 #define XSAVE_FIRST_EXTENDED 2
+#define XSAVE_KEY_RIGHTS 9
 
 /* The x87 and SSE registers, at the start. What follows them up to the header is the kernel's. */
 #define LEGACY_SIZE 416
@@ -172,17 +173,24 @@ int cpu_load_thread(struct reader *in, pid_t tid, struct regs *regs)
 	reader_copy(in, &regs->user, sizeof(regs->user));
 	reader_copy(in, area->bytes, LEGACY_SIZE);
 
-	const uint64_t in_use = reader_u64(in);
-	memcpy(area->bytes + HEADER_OFFSET, &in_use, sizeof(in_use));
+	uint64_t in_use = reader_u64(in);
 	for (uint32_t i = XSAVE_FIRST_EXTENDED, size; i < XSAVE_COMPONENTS; i++) {
 		if (!(in_use >> i & 1))
 			continue;
 
 		char *component = component_in(area, i, &size);
-		if (!component || reader_u32(in) != size)
-			return -EBADMSG;
-		reader_copy(in, component, size);
+		const uint32_t stored_size = reader_u32(in);
+		if (component && stored_size == size) {
+			reader_copy(in, component, size);
+			continue;
+		}
+		/* Every thread has these, though few have a key. One that has fails to get it back.
+		 */
+		in->failed |= i != XSAVE_KEY_RIGHTS;
+		(void)reader_bytes(in, stored_size);
+		in_use &= ~(1ULL << i);
 	}
+	memcpy(area->bytes + HEADER_OFFSET, &in_use, sizeof(in_use));
 	/* The host checks both. The general registers are set again at the thaw. */
 	if (in->failed || ptrace(PTRACE_SETREGSET, tid, NT_X86_XSTATE, &area->whole) < 0 ||
 	    regs_store(tid, regs) < 0)

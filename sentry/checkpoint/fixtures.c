@@ -205,5 +205,11 @@ int fixtures_place(struct loader *loader, struct task *task, const struct fixtur
 		err = place_vdso(task, fixtures->vdso);
 	if (err == 0)
 		err = place_view(task, fixtures);
-	return err < 0 ? (int)err : allocate_keys(task, fixtures->keys);
+	if (err == 0 && allocate_keys(task, fixtures->keys) < 0)
+		return state_refuse(
+			&loader->why,
+			"process %d has memory protection keys, which this processor or kernel "
+			"lacks; restore it on one of the same kind",
+			pid_to_guest(task->process->pid));
+	return (int)err;
 }

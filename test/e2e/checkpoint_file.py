@@ -102,4 +102,5 @@ def main(command, name, argument=None):
     Path(name).write_bytes(data)
 
 
-main(*sys.argv[1:])
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -5,6 +5,7 @@
 static const char *on(const char *platform, const char *script)
 {
 	return xasprintf("FLAGS='--platform %s'; BIN=%s;"
+			 "edit() { python3 -BS $SOURCE/test/e2e/checkpoint_state.py \"$@\"; };"
 			 "back() { runsbx restore --detach --timeout 120 $FLAGS \"$@\"; }; %s",
 			 platform, guest_program(""), script);
 }
@@ -38,7 +39,8 @@ PLATFORM_TEST(restore, cycles_at_random_moments)
 		"  test $((cycle % 4)) != 0 || runsbx checkpoint a --file f --leave-running;"
 		"  runsbx checkpoint a --file f || { cat out; exit 1; };"
 		"  back a --file f >>out 2>&1 || { cat out; exit 1; }; done;"
-		"inside a ': >stop'; status runsbx wait a; sed '/was checkpointed/d; s/^[1-9][0-9]* rounds$/sound/' out";
+		"inside a ': >stop'; status runsbx wait a; sed '/was checkpointed/d; "
+		"s/^[1-9][0-9]* rounds$/sound/' out";
 	const int cycles = stress_setting("STRESS_CYCLES", 12);
 	struct command command = named_script(
 		USER_CALLER, on(platform, xasprintf("CYCLES=%d SEED=%d; %s", cycles,
@@ -47,6 +49,61 @@ PLATFORM_TEST(restore, cycles_at_random_moments)
 	command.deadline_s += 2 * cycles;
 	assert_output(process_finish(process_start(command)), "0\nsound\n");
 	stress_count("cycles", (unsigned long)cycles);
+}
+
+/* The first loses the vDSO, and the second has clocks that would go back as well. */
+Test(restore, another_kernel_or_boot_will_do_but_not_a_lesser_processor)
+{
+	static const char script[] =
+		"up a -- $BIN/churn >out 2>&1; soon inside a 'test -s journal'; runsbx checkpoint "
+		"a --file f;"
+		"cp f g; edit g feature avx1024; refused back a --file g | grep -c "
+		"\"processor.*'avx1024'\";"
+		"for change in kernel uptime; do edit f $change; back a --file f >out 2>&1;"
+		"  inside a 'grep -c vdso /proc/$(pgrep -ox churn)/maps || :';"
+		"  runsbx checkpoint a --file g; back a --file g >out 2>&1;"
+		"  inside a ': >stop'; status runsbx wait a; runsbx delete a; done;"
+		"up a -- python3 -Sc 'import os, time; print(flush=True)\n"
+		"while time.monotonic() < 3e8: time.sleep(0.01)\n"
+		"time.sleep(0.01); print(os.getpid() > 0)' >out 2>&1;"
+		"soon test -s out; runsbx checkpoint a --file f; edit f uptime;"
+		"runsbx restore a --file f --timeout 60";
+
+	assert_output(NAMED(on("auto", script)), "1\n0\n0\n0\n0\nTrue\n");
+}
+
+/* Its one process is a static program in its own layer, which needs no more than SSE2. */
+Test(restore, a_process_of_version_1_goes_on)
+{
+	static const char script[] =
+		"mkdir empty; up a --rootfs empty; runsbx checkpoint a --file here;"
+		"cp $SOURCE/test/e2e/checkpoint-process-v1.checkpoint f; edit f processor here;"
+		"echo 7 | status runsbx restore a --rootfs empty --file f --any-user --timeout 60";
+
+	assert_output(NAMED(on("auto", script)), "pipe memory signal thread 7\n3\n");
+}
+
+/* Whatever it holds, the sentry refuses it or runs it, and is there to be told to stop. */
+Test(restore, spoilt_state_is_refused_or_stays_inside)
+{
+	static const char script[] =
+		"up a -- $BIN/churn >out 2>&1; soon inside a 'test -s journal'; runsbx checkpoint "
+		"a --file f;"
+		"for seed in $(seq $FIRST $LAST); do cp f g; edit g spoil $seed;"
+		"  if back a --file g >out 2>&1; then runsbx delete --force a 2>out; else echo "
+		"refused; fi;"
+		"  ! grep -a -e Sanitizer -e 'runtime error' -e 'sentry' out >&2 || echo seed "
+		"$seed;"
+		"done | sort -u";
+	const int first = stress_setting("STRESS_SEED", 1),
+		  count = stress_setting("STRESS_CYCLES", 24);
+	struct command command = named_script(
+		USER_CALLER,
+		on("auto", xasprintf("FIRST=%d LAST=%d; %s", first, first + count - 1, script)));
+
+	command.deadline_s += 2 * count;
+	assert_output(process_finish(process_start(command)), "refused\n");
+	stress_count("spoilt", (unsigned long)count);
 }
 
 static void assert_refused(const char *program, const char *cause)
