@@ -52,6 +52,18 @@ Test(restore_sockets, system_v)
 	assert_kept_everywhere("kept_ipc");
 }
 
+Test(restore_sockets, busy_traffic_loses_and_repeats_nothing)
+{
+	const char *script = "up a; settle a kept_busy; f=$SCRATCH/saved; for i in 1 2 3; do"
+			     "  runsbx checkpoint a --file $f --leave-running;"
+			     "  runsbx checkpoint a --file $f;"
+			     "  runsbx restore a --file $f --detach $FLAGS; done; wake a";
+
+	assert_output(run_script(USER_CALLER, "", script), "ready\ndone\n");
+	assert_output(run_script(unprivileged_user(), "--platform ptrace", script),
+		      "ready\ndone\n");
+}
+
 Test(restore_sockets, a_socket_in_a_share_is_bound_again)
 {
 	assert_output(

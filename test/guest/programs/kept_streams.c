@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 
+#define LONG_QUEUE 300
 #define PATTERN_PERIOD 251
 #define PATTERN_SIZE (PATTERN_PERIOD * 4096)
 
@@ -208,6 +209,24 @@ static void tcp_backlog(void)
 	HEAR_NOTHING(listener);
 }
 
+/* Enough to need several turns of each loop that takes them in batches. */
+static void long_queue(void)
+{
+	const int listener = listening(SOCK_STREAM, loopback(0), LONG_QUEUE);
+	int got;
+
+	for (int i = 0; i < LONG_QUEUE; i++) {
+		const int client = MUST_FD(dial(SOCK_STREAM, name_of(listener)));
+
+		SAME(write(client, &i, sizeof(i)), sizeof(i));
+	}
+	rest();
+	for (int i = 0; i < LONG_QUEUE; i++) {
+		SAME(read(MUST_FD(accept(listener, NULL, NULL)), &got, sizeof(got)), sizeof(got));
+		SAME(got, i);
+	}
+}
+
 static void expect_reached(int listener, int type, const char *name)
 {
 	const int client = MUST_FD(dial(type, unix_name(name)));
@@ -405,6 +424,7 @@ int main(int argc, char **argv)
 		CASE(full_buffers),
 		CASE(packets),
 		CASE(tcp_backlog),
+		CASE(long_queue),
 		CASE(unix_names),
 		CASE(credentials),
 		CASE(spent),
