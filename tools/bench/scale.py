@@ -87,4 +87,4 @@ def growth(peer: Peer, inputs: Inputs) -> None:
               f"{(more_held - base) / (held - base) / 10:.2f} x memory")
 
 
-FIGURES: dict[str, Callable[[Peer, Inputs], None]] = {"idle": idle, "growth": growth}
+SCALE_FIGURES: dict[str, Callable[[Peer, Inputs], None]] = {"idle": idle, "growth": growth}
