@@ -6,7 +6,7 @@ import fs from 'node:fs';
 import net from 'node:net';
 import path from 'node:path';
 import { after, afterEach, test } from 'node:test';
-import { Server, load, until } from './kit.mjs';
+import { ONE_SERVER, Server, load, until } from './kit.mjs';
 
 const { Sandbox, ALL_TRAFFIC } = load('e2b');
 
@@ -34,7 +34,8 @@ await server.start(['-e', 'KIND=base', ...['small', 'audited', 'online']
 const sh = async (sandbox, script) =>
   (await server.runsbx('exec', sandbox.sandboxId, '--', 'bash', '-c', script)).stdout;
 const ids = (infos) => infos.map(({ sandboxId }) => sandboxId);
-const listed = async (options) => ids(await Sandbox.list(options).nextItems());
+const all = async (pages) => (pages.hasNext ? [...await pages.nextItems(), ...await all(pages)] : []);
+const listed = async (options) => ids(await all(Sandbox.list(options)));
 const stateOf = async ({ sandboxId }) =>
   (await server.list()).find(({ id }) => id === sandboxId)?.state;
 const secondsLeft = async (sandbox) => ((await sandbox.getInfo()).endAt - Date.now()) / 1000;
@@ -46,7 +47,7 @@ afterEach(async () => {
 test('a sandbox is made, described and killed', async () => {
   const envs = { A: 'b "c"\n$d \\ \x1b é #', KIND: '~/x', EMPTY: '', B: '\nshare = /\n' };
   const sandbox = await Sandbox.create({ envs, metadata: { job: '--share=/' } });
-  assert.match(sandbox.sandboxId, /^sbx-[0-9a-f]{20}$/);
+  assert.match(sandbox.sandboxId, /^(sbx|runsbx-\d)-[0-9a-f]{20}$/);
   assert.equal(await sandbox.isRunning(), true);
   assert.equal(await sh(sandbox, 'printf "%s|" "$A" "$KIND" "${EMPTY-unset}" "$B"'),
     `${Object.values(envs).join('|')}|`);
@@ -64,7 +65,7 @@ test('a sandbox is made, described and killed', async () => {
   assert.equal(await sandbox.isRunning(), false);
   await assert.rejects(sandbox.getInfo(), { name: 'SandboxNotFoundError' });
   assert.deepEqual(await server.list(), []);
-  assert.deepEqual(fs.readdirSync(path.join(server.state, 'serve.d')), []);
+  assert.deepEqual(server.stored(), []);
 });
 
 test('templates lie over the flags of serve', async () => {
@@ -81,7 +82,7 @@ test('templates lie over the flags of serve', async () => {
   await assert.rejects(Sandbox.create('online', { envs: { TOKEN: 'x' } }), /403: TOKEN .* secret/);
 });
 
-test('lists are filtered and paged', async () => {
+test('lists are filtered and paged', ONE_SERVER, async () => {
   const made = [];
   for (const [index, template] of ['base', 'small', 'base'].entries()) {
     const metadata = { all: 'a&b=c é%41', odd: String(index % 2) };
@@ -148,7 +149,7 @@ test('with a lifecycle, a timeout pauses and a request resumes', async () => {
   assert.ok(await secondsLeft(sandbox) > 100);
 });
 
-test('one that ends behind the server\'s back is forgotten', async () => {
+test('one that ends behind the server\'s back is forgotten', ONE_SERVER, async () => {
   const [deleted, greedy] = [await Sandbox.create(), await Sandbox.create('small')];
   await server.runsbx('delete', '--force', deleted.sandboxId);
   await sh(greedy, 'printf -v x "%100000000s" ""; sleep 50');
@@ -183,7 +184,7 @@ test('a snapshot outlasts its sandbox, and makes others', async () => {
   await assert.rejects(sandbox.createSnapshot({ name: '../x' }), /400/);
   await sandbox.kill();
 
-  const snapshots = (options) => Sandbox.listSnapshots(options).nextItems();
+  const snapshots = (options) => all(Sandbox.listSnapshots(options));
   assert.deepEqual(await snapshots({ sandboxId: sandbox.sandboxId }), [named, old]);
   assert.deepEqual(await snapshots({ name: 'ready:v1' }), [{ ...named, names: ['ready:v1'] }]);
   assert.deepEqual(await snapshots({ sandboxId: 'other' }), []);
@@ -197,7 +198,7 @@ test('a snapshot outlasts its sandbox, and makes others', async () => {
     assert.equal(await Sandbox.deleteSnapshot(reference), was);
   }
   await assert.rejects(Sandbox.create('ready:v1'), /404/);
-  assert.doesNotMatch(fs.readdirSync(path.join(server.state, 'serve.d')).join(), /tar|snapshot/);
+  assert.doesNotMatch(server.stored().join(), /tar|snapshot/);
 });
 
 const reached = (sandbox) => sh(sandbox, `for to in 127.0.0.1/${first} echo.test/${second} \

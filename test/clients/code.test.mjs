@@ -4,7 +4,7 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { after, describe, test } from 'node:test';
-import { inside, load, SOURCE, startServer, until } from './kit.mjs';
+import { inside, load, ONE_SERVER, SOURCE, startServer, until } from './kit.mjs';
 
 const { Sandbox, NotFoundError, TimeoutError } = load('@e2b/code-interpreter');
 
@@ -333,7 +333,7 @@ describe('contexts', { concurrency: true }, () => {
   });
 });
 
-test('contexts outlast the server and a pause, are forked, and leave no file', async () => {
+test('contexts outlast the server and a pause, are forked, and leave no file', ONE_SERVER, async () => {
   const box = await create();
   await box.files.list('.');
   const diff = async () => (await server.runsbx('diff', box.sandboxId)).stdout;
@@ -422,7 +422,7 @@ test('a guest that stands in for a context is believed in nothing', async () => 
   await box.kill();
 });
 
-test('an image needs nothing but the language', async (t) => {
+test('an image needs nothing but the language', ONE_SERVER, async (t) => {
   const image = path.join(server.folder, 'image');
   const libraries = execFileSync('ldd', ['/bin/bash'], { encoding: 'utf8' }).match(/\/\S+/g);
   for (const file of ['/bin/bash', ...libraries]) {

@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { after, test } from 'node:test';
 import { frame, stream, unary } from './connect.mjs';
-import { inside, load, startServer, until } from './kit.mjs';
+import { ONE_SERVER, inside, load, startServer, until } from './kit.mjs';
 
 const { AuthenticationError, CommandExitError, InvalidArgumentError, NotFoundError, Sandbox,
   TimeoutError } = load('e2b');
@@ -116,7 +116,7 @@ test('what a command leaves in the background goes on, and may write', async () 
   await until(() => sandbox.files.exists('survived'));
 });
 
-test('a background command and its output outlast the server', async () => {
+test('a background command and its output outlast the server', ONE_SERVER, async () => {
   const handle = await commands.run('mkfifo wake; echo up; read _ <wake; echo meanwhile; touch said; cat',
     { background: true, stdin: true, timeoutMs: 0 });
   await until(() => handle.stdout === 'up\n');

@@ -7,7 +7,7 @@ import http from 'node:http';
 import { after, test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { unary } from './connect.mjs';
-import { inside, load, startServer, until } from './kit.mjs';
+import { ONE_SERVER, inside, load, startServer, until } from './kit.mjs';
 
 const { AuthenticationError, FileNotFoundError, InvalidArgumentError, NotEnoughSpaceError,
   Sandbox } = load('e2b');
@@ -162,7 +162,7 @@ test('a signed link opens one file, one way, for its time', async () => {
     [link.replace('.html', '.txt')], [`${link}&username=root`], [link.replace(/signature=.*/, 'signature=v1_')],
     [link.replace('/files', '/process.Process/List'), { method: 'POST' }],
   ]) {
-    assert.equal((await fetch(url, options)).status, 401, url);
+    assert.equal((await fetch(url, options)).status, 403, url);
   }
 });
 
@@ -189,7 +189,7 @@ test('a watch reports changes, and with recursion those in new folders', async (
   await until(async () => await shell('pgrep -cf "inside.* watc[h]" || true') === '0\n');
 });
 
-test('a watcher collects changes across a restart of the server', async () => {
+test('a watcher collects changes across a restart of the server', ONE_SERVER, async () => {
   await files.makeDir('polled');
   const watcher = (await call('CreateWatcher', { path: 'polled' })).json;
   assert.deepEqual((await call('GetWatcherEvents', watcher)).json, { events: [] });

@@ -36,8 +36,15 @@ export async function until(probe, what = String(probe)) {
   assert.fail(`never came true: ${what}`);
 }
 
+function execute(program, words, options) {
+  return new Promise((resolve) => {
+    execFile(program, words, { timeout: 60_000, ...options },
+      (error, stdout, stderr) => resolve({ status: error ? error.code : 0, stdout, stderr }));
+  });
+}
+
 // A server with a scratch folder, which is its working folder and holds its state.
-export class Server {
+class OneServer {
   folder = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'runsbx-serve-')));
   state = path.join(this.folder, 'state');
   env = {
@@ -86,14 +93,16 @@ export class Server {
 
   // Runs a verb on the same state folder.
   runsbx(...words) {
-    return new Promise((resolve) => {
-      execFile(RUNSBX, words, { cwd: this.folder, env: this.env, timeout: 60_000 },
-        (error, stdout, stderr) => resolve({ status: error ? error.code : 0, stdout, stderr }));
-    });
+    return execute(RUNSBX, words, { cwd: this.folder, env: this.env });
   }
 
   async list() {
     return JSON.parse((await this.runsbx('list', '--json')).stdout);
+  }
+
+  // The names of its own files in the state folder.
+  stored(state = this.state) {
+    return fs.readdirSync(path.join(state, 'serve.d'));
   }
 
   // Writes a file in the scratch folder, and returns its path.
@@ -113,6 +122,52 @@ export class Server {
     return { status: reply.status, headers: reply.headers, text, json: isJson ? JSON.parse(text) : null };
   }
 }
+
+// Under `make check-deploy`, this socket leads to test/deploy/replicas.py.
+const CLUSTER_FD = Number(process.env.RUNSBX_CLUSTER_FD);
+
+// The options of a test that stops its server, reads its log, starts a second, or counts on the
+// order of a listing.
+export const ONE_SERVER = { skip: Boolean(CLUSTER_FD) && 'it needs a server of its own' };
+
+// Stands in for a server: replicas in containers, with its flags and folder, behind nginx.
+class Cluster extends OneServer {
+  async start(flags = []) {
+    const answer = Buffer.alloc(4096);
+    assert.ok(!this.url, 'mark this test with ONE_SERVER');
+    fs.writeSync(CLUSTER_FD, `${JSON.stringify({ folder: this.folder, flags })}\n`);
+    Object.assign(this, JSON.parse(answer.subarray(0, fs.readSync(CLUSTER_FD, answer))));
+    aim(this.url);
+    return this;
+  }
+
+  stop() {
+    assert.fail('mark this test with ONE_SERVER');
+  }
+
+  async close() {}
+
+  // Runs a verb as a replica's user, on its volume.
+  runsbxOn({ state, program, uid }, words) {
+    return execute(program, words, { cwd: this.folder, env: { RUNSBX_STATE_DIR: state }, uid, gid: uid });
+  }
+
+  runsbx(...words) {
+    const named = this.replicas.find(({ name }) => words.some((word) => word.startsWith(`${name}-`)));
+    return this.runsbxOn(named ?? this.replicas[0], words);
+  }
+
+  async list() {
+    const lists = await Promise.all(this.replicas.map((each) => this.runsbxOn(each, ['list', '--json'])));
+    return lists.flatMap(({ stdout }) => JSON.parse(stdout));
+  }
+
+  stored() {
+    return this.replicas.flatMap(({ state }) => super.stored(state));
+  }
+}
+
+export const Server = CLUSTER_FD ? Cluster : OneServer;
 
 // Starts a server. Close it in `after()`.
 export async function startServer(flags = [], env = {}) {

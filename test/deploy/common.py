@@ -59,10 +59,10 @@ class Site:
     def log(self, name):
         return self.folder / f"{name}.log"
 
-    def start(self, name, *command):
+    def start(self, name, *command, **options):
         with self.log(name).open("a") as log:
             process = subprocess.Popen(command, cwd=self.folder, stdin=subprocess.DEVNULL,
-                                       stdout=log, stderr=log)
+                                       stdout=log, stderr=log, **options)
         self.stack.callback(process.wait)
         self.stack.callback(process.kill)
         return process

@@ -11,7 +11,6 @@ import shlex
 import shutil
 import signal
 import socket
-import subprocess
 from pathlib import Path
 
 import yaml
@@ -85,7 +84,9 @@ class Pod:
         [self.container] = self.spec["containers"]
         self.folder = site.folder / name
         self.folder.mkdir()
-        self.flags = [*self.confinement(), *self.volumes(), *self.root()]
+        self.id, self.process = f"{site.folder.name}-{name}", None
+        self.flags = [*self.confinement(), *self.volumes()]
+        self.source = ["--pull=never", image] if image else self.borrow_root()
 
     def confinement(self):
         pod, own = self.spec["securityContext"], self.container["securityContext"]
@@ -121,9 +122,7 @@ class Pod:
             access = "ro" if mount.get("readOnly") else "rw"
             yield f"--volume={folder}:{mount['mountPath']}:{access}"
 
-    def root(self):
-        if self.image:
-            return ["--pull=never", self.image]
+    def borrow_root(self):
         root = self.folder / "root"
         for name in "etc", "home/user", "tmp", "var/tmp":
             (root / name).mkdir(parents=True)
@@ -142,10 +141,11 @@ class Pod:
         borrowed = ["/usr", *(path for name in ("alternatives", "fonts", "ld.so.cache",
                                                 "matplotlibrc", "R")
                               if (path := Path("/etc", name)).exists())]
-        return [*(f"--volume={path}:{path}:ro" for path in borrowed),
-                *(f"--env={pair}" for pair in shlex.split(instruction("ENV"))),
-                "--env=PATH=/opt/runsbx/bin:/usr/sbin:/usr/bin",
-                f"--workdir={instruction('WORKDIR')}", "--rootfs", root]
+        self.flags += [*(f"--volume={path}:{path}:ro" for path in borrowed),
+                       *(f"--env={pair}" for pair in shlex.split(instruction("ENV"))),
+                       "--env=PATH=/opt/runsbx/bin:/usr/sbin:/usr/bin",
+                       f"--workdir={instruction('WORKDIR')}"]
+        return ["--rootfs", root]
 
     def command(self):
         fields = {"status.podIP": self.address, "metadata.name": self.name}
@@ -155,10 +155,11 @@ class Pod:
         return [re.sub(r"\$\((\w+)\)", lambda match: values[match[1]], word)
                 for word in self.container.get("command", entry) + self.container.get("args", [])]
 
-    def start(self):
-        self.id = f"{self.site.folder.name}-{self.name}"
+    def start(self, flags=(), words=()):
+        """With more flags for podman, and more words for the command. Volumes are kept."""
         self.process = self.site.start(self.name, *PODMAN, "run", "--rm", "--timeout=900",
-                                       f"--name={self.id}", *self.flags, *self.command())
+                                       f"--name={self.id}", *self.flags, *flags, *self.source,
+                                       *self.command(), *words)
         self.site.stack.callback(self.stop, signal.SIGKILL)
         return self
 
@@ -176,22 +177,21 @@ class Pod:
         until(self.answers_probe, self.process)
 
     def stop(self, number):
-        if self.process.poll() is None:
+        if self.process and self.process.poll() is None:
             attempt(*PODMAN, "kill", f"--signal={number}", self.id)
             self.process.wait(60)
 
     def processes(self):
         """The state and the command line of each."""
-        listing = run(*PODMAN, "top", self.id, "state", "args")
-        return [line.split(maxsplit=1) for line in listing.splitlines()[1:]]
+        return run(*PODMAN, "top", self.id, "state", "args").splitlines()[1:]
 
 
 def router(site):
     """Not yet started. Skips the area if no container can start here."""
-    need("podman", "runc", "nginx", "dnsmasq", "tini", remedy="run tools/deps/install test deploy")
+    need("podman", "runc", "nginx", "dnsmasq", remedy="run tools/deps/install test deploy")
     pod = Pod(site, "Deployment", "router", ROUTER[0])
     stock = [flag for flag in pod.flags if "seccomp=" not in str(flag)]
-    trial = attempt(*PODMAN, "run", "--rm", *stock, "true", stdin=subprocess.DEVNULL)
+    trial = attempt(*PODMAN, "run", "--rm", *stock, *pod.source, "true", input="")
     if trial.returncode != 0:
         raise Skip(f"no container can start here: {trial.stderr[:300]}")
     return pod

@@ -30,6 +30,8 @@ class StandIn(BaseHTTPRequestHandler):
 
     def do_GET(self):
         number, url = self.server.number, urlsplit(self.path)
+        if "signature=" in url.query and not url.query.endswith(f"={number}"):
+            return self.reply(403, {"code": 403})
         if url.path != "/v2/sandboxes":
             return self.reply(200, {"replica": number, "path": self.path})
         query = parse_qs(url.query, keep_blank_values=True)
@@ -102,6 +104,12 @@ def test_snapshots_are_searched_for(site):
              (201, {"replica": number}))
 
 
+def test_signed_links_are_searched_for(site):
+    for number in [*LIVE] * 10:
+        path = f"/files?path=a%20b&signature={number}"
+        same(answer("GET", path), (200, {"replica": number, "path": path}))
+
+
 def test_listing_leads_through_all(site):
     pages, token = [], {}
     for _ in range(2 * len(LIVE) + 1):
@@ -131,6 +139,7 @@ def test_refusals_are_json(site):
             (502, "GET", "/sandboxes/runsbx-2-abc", {}),
             (502, "GET", "/health", {"E2b-Sandbox-Id": "runsbx-3-abc"}),
             (413, "POST", "/v2/sandboxes", {"Content-Length": 5 << 20}),
+            (413, "POST", "/files?signature=1", {"Content-Length": 33 << 20}),
             (404, "GET", "/metrics", {})]:
         got, body = answer(method, path, headers=headers)
         same((got, body["code"]), (status, status))

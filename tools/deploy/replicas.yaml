@@ -45,12 +45,12 @@ spec:
           ports:
             - {name: api, containerPort: 3000}
           readinessProbe:
-            httpGet: {path: /healthz, port: api}
+            httpGet: {path: /health, port: api}
             periodSeconds: 2
             timeoutSeconds: 5
           # A restart ends every running sandbox, so a busy replica gets two minutes.
           livenessProbe:
-            httpGet: {path: /healthz, port: api}
+            httpGet: {path: /health, port: api}
             periodSeconds: 15
             timeoutSeconds: 10
             failureThreshold: 8

@@ -155,8 +155,9 @@ static int serve_inside(struct request *request)
 						      : NULL;
 	autobuf struct buf why = { 0 };
 
+	/* Unlike after a 401, a stock proxy can go on to ask the next replica. */
 	if (!sandbox && !id)
-		return refuse_stranger(request, cause);
+		return http_fail(request, HTTP_FORBIDDEN, "%s", cause);
 	if (!sandbox)
 		return http_fail(request, HTTP_BAD_GATEWAY, "sandbox '%.100s' not found", id);
 
