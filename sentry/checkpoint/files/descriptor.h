@@ -90,7 +90,7 @@ int descriptor_refuse(struct buf *why, const struct descriptor *descriptor, cons
 /* Sets each `file`, and sorts the table so that one open file's descriptors are together. */
 int sharing_find(struct table *table);
 
-/* Refuses threads with a table of their own, and processes that have one in common. */
+/* Refuses a thread with a table of its own. */
 int sharing_check_tables(const struct table *table, struct buf *why);
 
 /* save.c and load.c */

@@ -12,8 +12,9 @@ struct node *locate_root(void);
 /* Fills `path` with one that leads to the node now. -ENOENT if it has none. */
 int locate_node(struct node *node, char path[PATH_MAX]);
 
-/* A reference to the file that the host has at `host_path`, or NULL if no mount shows it. */
-struct node *locate_host_file(const char *host_path);
+/* A reference to the file that the host has at `host_path`, or NULL if no mount shows it. With
+ * `writable`, only a share that guests can write counts. */
+struct node *locate_host_file(const char *host_path, bool writable);
 
 /* identity.c */
 

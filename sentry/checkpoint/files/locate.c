@@ -6,6 +6,14 @@
 #include "platform/procfs.h"
 #include "sentry/checkpoint/files/inode.h"
 
+/* Where several mounts show one host file, the first of these is taken for the one that was used.
+ */
+enum mount_kind {
+	MOUNT_SHARED,
+	MOUNT_SHOWN, /* a read-only share */
+	MOUNT_IMAGE,
+};
+
 struct node *locate_root(void)
 {
 	return list_first(mount_table(), struct mount, link)->root;
@@ -64,16 +72,24 @@ static struct node *find_in(struct mount *mount, const char *host_path)
 	}
 }
 
-struct node *locate_host_file(const char *host_path)
+static bool is_of_kind(const struct mount *mount, enum mount_kind kind)
 {
-	list_for_each(mount, mount_table(), struct mount, link) {
-		struct node *root = mount->root;
-		const bool backed =
-			layer_owns(root) ? layer_is_backed(root) : !!root->ops->watch_host;
-		struct node *node = backed ? find_in(mount, host_path) : NULL;
+	if (layer_owns(mount->root))
+		return kind == MOUNT_IMAGE && layer_is_backed(mount->root);
+	return mount->root->ops->watch_host &&
+	       kind == (mount->read_only ? MOUNT_SHOWN : MOUNT_SHARED);
+}
 
-		if (node)
-			return node;
+struct node *locate_host_file(const char *host_path, bool writable)
+{
+	for (enum mount_kind kind = 0; kind <= (writable ? MOUNT_SHARED : MOUNT_IMAGE); kind++) {
+		list_for_each(mount, mount_table(), struct mount, link) {
+			struct node *node =
+				is_of_kind(mount, kind) ? find_in(mount, host_path) : NULL;
+
+			if (node)
+				return node;
+		}
 	}
 	return NULL;
 }

@@ -38,11 +38,13 @@ static bool is_shared(const struct mapping *mapping)
 	return mapping->access[3] == 's';
 }
 
-static bool is_deleted(const struct mapping *mapping)
+/* Whether the host has the file at the path that it shows. */
+static bool names_a_file(const struct mapping *mapping)
 {
-	const size_t length = strlen(mapping->name);
+	const size_t length = strlen(mapping->name), mark = strlen(DELETED);
 
-	return length > strlen(DELETED) && streq(mapping->name + length - strlen(DELETED), DELETED);
+	return mapping->name[0] == '/' &&
+	       (length <= mark || !streq(mapping->name + length - mark, DELETED));
 }
 
 /* Whether any of the mapping may be in swap, where mincore() takes it for a hole. */
@@ -189,15 +191,19 @@ static int save_from_memory(struct saver *saver, struct task *task, const struct
 static struct held_file find_file(const struct task *task, const struct mapping *mapping)
 {
 	const struct handle *handle = handle_find(mapping->dev, mapping->ino);
+	const bool has_path = names_a_file(mapping);
 	struct held_file file = { task, NULL, mapping->dev, mapping->ino };
 	struct stat st;
 
-	if (handle)
+	/* A share's handle may have gone, and the image have claimed the same host file since. */
+	if (has_path && is_shared(mapping) && handle && layer_owns(handle->node))
+		file.node = locate_host_file(mapping->name, true);
+	if (handle && !file.node)
 		file.node = node_get(handle->node);
-	else if (streq(mapping->name, "/dev/zero"))
-		file.node = mapping_node(&task->actor, mapping);
-	else if (mapping->name[0] == '/' && !is_deleted(mapping))
-		file.node = locate_host_file(mapping->name);
+	if (!handle && has_path)
+		file.node = streq(mapping->name, "/dev/zero")
+				    ? mapping_node(&task->actor, mapping)
+				    : locate_host_file(mapping->name, false);
 	if (handle || !file.node || !layer_owns(file.node))
 		return file;
 
@@ -225,7 +231,7 @@ static int save_by_name(struct saver *saver, const struct task *task, const stru
 		return inode_save_file(saver, &file, id, why);
 	if (node)
 		return inode_save_node(saver, task, node, id, why);
-	if (is_shared(mapping) && mapping->name[0] == '/' && !is_deleted(mapping))
+	if (is_shared(mapping) && names_a_file(mapping))
 		return state_refuse_process(why, task->process,
 					    "shares the memory of %s, which has no path in the "
 					    "sandbox; unmap it",

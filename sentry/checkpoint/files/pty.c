@@ -50,9 +50,10 @@ static const struct descriptor *find_end(struct group group, bool slave)
 	return NULL;
 }
 
+/* With O_CLOEXEC here, F_GETFL would show that to the guest. The sentry runs no program. */
 int pty_open_slave(int master, int flags)
 {
-	return check(ioctl(master, TIOCGPTPEER, (flags & O_ACCMODE) | O_NOCTTY | O_CLOEXEC));
+	return check(ioctl(master, TIOCGPTPEER, (flags & O_ACCMODE) | O_NOCTTY));
 }
 
 static bool is_hung_up(int fd)

@@ -56,6 +56,23 @@ static struct group everything(const struct saving *saving)
 	return (struct group){ saving->table.sorted, saving->table.count };
 }
 
+/* /proc shows O_CLOEXEC for as long as a pty's slave is open, if it came with that from its master.
+ */
+static int confirm_close_on_exec(struct table *table)
+{
+	for (struct descriptor *each = table->all; each < table->all + table->count; each++) {
+		if (!each->close_on_exec || !is_pty_slave(each->rdev))
+			continue;
+
+		const long flags = puppet_call(&each->task->tracee,
+					       SYSCALL(fcntl, (uint64_t)each->number, F_GETFD));
+		if (flags < 0)
+			return (int)flags;
+		each->close_on_exec = flags & FD_CLOEXEC;
+	}
+	return 0;
+}
+
 static int settle_types(struct saving *saving)
 {
 	for_each_group(group, everything(saving), same_object) {
@@ -196,6 +213,8 @@ int descriptors_save(struct saver *saver)
 	int err = swap_for_locks();
 	if (err == 0)
 		err = table_survey(&saving.table, &saver->why);
+	if (err == 0)
+		err = confirm_close_on_exec(&saving.table);
 	if (err == 0)
 		err = settle_types(&saving);
 	if (err == 0)

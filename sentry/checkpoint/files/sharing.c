@@ -112,56 +112,40 @@ static int set_close_on_exec(const struct descriptor *descriptor, bool on)
 				SYSCALL(fcntl, (uint64_t)descriptor->number, F_SETFD, on));
 }
 
-static bool sees_flip(const struct task *task, const struct descriptor *flipped)
+static bool sees_flip(struct task *task, const struct descriptor *flipped)
 {
-	struct fd_info info;
-
-	return procfs_fd_info(task->tracee.tid, flipped->number, &info) == 0 &&
-	       !(info.flags & O_CLOEXEC) == flipped->close_on_exec;
+	return puppet_call(&task->tracee, SYSCALL(fcntl, (uint64_t)flipped->number, F_GETFD)) ==
+	       (flipped->close_on_exec ? 0 : FD_CLOEXEC);
 }
 
-/* `flipped` is the first descriptor of its process. */
-static int check_flip(const struct table *table, const struct descriptor *flipped, struct buf *why)
+/* close_range() can give a thread a table of its own, unseen. */
+static int check_threads(const struct descriptor *probe, struct buf *why)
 {
-	const struct process *process = flipped->task->process;
+	const struct process *process = probe->task->process;
+	bool together = true;
+	int err = set_close_on_exec(probe, !probe->close_on_exec);
 
-	list_for_each(task, &process->tasks, struct task, sibling) {
-		if (!sees_flip(task, flipped))
-			return state_refuse_process(why, process,
-						    "has a thread with descriptors of its own; let "
-						    "that thread end");
-	}
-	for (size_t i = flipped->place + 1;
-	     i < table->count && table->sorted[i]->file == flipped->file; i++) {
-		const struct descriptor *other = table->sorted[i];
-
-		if (other->number == flipped->number &&
-		    other->close_on_exec == flipped->close_on_exec &&
-		    sees_flip(other->task, flipped))
-			return state_refuse_process(why, process,
-						    "shares its table of descriptors with process "
-						    "%d; let one of them end",
-						    pid_to_guest(other->task->process->pid));
-	}
-	return 0;
+	if (err < 0)
+		return err;
+	list_for_each(task, &process->tasks, struct task, sibling)
+		together = together && sees_flip(task, probe);
+	err = set_close_on_exec(probe, probe->close_on_exec);
+	if (together)
+		return err;
+	return state_refuse_process(
+		why, process, "has a thread with descriptors of its own; let that thread end");
 }
 
 int sharing_check_tables(const struct table *table, struct buf *why)
 {
-	for (size_t i = 0; i < table->count; i++) {
+	int err = 0;
+
+	for (size_t i = 0; err == 0 && i < table->count; i++) {
 		const struct descriptor *first = &table->all[i];
+		const struct list *threads = &first->task->process->tasks;
 
-		if (i > 0 && first[-1].task == first->task)
-			continue;
-
-		int err = set_close_on_exec(first, !first->close_on_exec);
-		if (err < 0)
-			return err;
-		err = check_flip(table, first, why);
-
-		const int put_back = set_close_on_exec(first, first->close_on_exec);
-		if (err < 0 || put_back < 0)
-			return err < 0 ? err : put_back;
+		if ((i == 0 || first[-1].task != first->task) && threads->next != threads->prev)
+			err = check_threads(first, why);
 	}
-	return 0;
+	return err;
 }

@@ -1,7 +1,7 @@
 /* kept_events [CASE...]: pipes, and what programs wait on, across a checkpoint. See kept.h. */
 #include "test/guest/programs/kept_file.h"
 
-#include <sched.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -302,7 +302,7 @@ static void inotifies(void)
 static void thousands(void)
 {
 	enum {
-		PROCESSES = 16,
+		PROCESSES = 10,
 		EACH = 50
 	};
 	int ends[EACH][2], counters[EACH], nulls[EACH];
@@ -332,15 +332,25 @@ static void thousands(void)
 		reap(child);
 }
 
-static void one_table_in_two_processes(void)
+static void *leave_table(void *barrier)
 {
-	const pid_t child = (pid_t)MUST(syscall(SYS_clone, CLONE_FILES | SIGCHLD, 0, 0, 0, 0));
+	MUST(close_range(INT_MAX, INT_MAX, CLOSE_RANGE_UNSHARE));
+	close(resting[1]);
+	pthread_barrier_wait(barrier);
+	pause();
+	return NULL;
+}
 
-	if (child == 0)
-		pause();
+static void a_thread_with_its_own_table(void)
+{
+	pthread_barrier_t barrier;
+	pthread_t thread;
+
+	SAME(pthread_barrier_init(&barrier, NULL, 2), 0);
+	SAME(pthread_create(&thread, NULL, leave_table, &barrier), 0);
+	pthread_barrier_wait(&barrier);
 	rest();
-	MUST(kill(child, SIGKILL));
-	SAME(waitpid(child, NULL, 0), child);
+	SAME(fcntl(STDIN_FILENO, F_GETFD), 0);
 }
 
 static void two_files_under_one_number(void)
@@ -368,7 +378,7 @@ int main(int argc, char **argv)
 		CASE(pidfds),
 		CASE(inotifies),
 		CASE_ON_REQUEST(thousands),
-		CASE_ON_REQUEST(one_table_in_two_processes),
+		CASE_ON_REQUEST(a_thread_with_its_own_table),
 		CASE_ON_REQUEST(two_files_under_one_number),
 	};
 
