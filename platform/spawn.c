@@ -89,7 +89,7 @@ bool spawn_uses_number(const struct spawn_request *request, int number)
 static int move_aside(const struct spawn_request *request, int fd)
 {
 	while (fd >= 0 && spawn_uses_number(request, fd))
-		fd = check(fcntl(fd, F_DUPFD_CLOEXEC, fd + 1));
+		fd = check(fcntl(fd, F_DUPFD_CLOEXEC, 0));
 	return fd;
 }
 
