@@ -1,12 +1,14 @@
 /* seeds: writes a few valid inputs for each target, as TARGET/seed-N in the working folder. */
 #include "fs/image_format.h"
 #include "fs/transfer.h"
+#include "sentry/checkpoint/files/parts.h"
 #include "sentry/control.h"
 
 #include <elf.h>
 #include <err.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <sys/stat.h>
 
 static void save(const char *target, const void *data, size_t size)
@@ -207,6 +209,58 @@ static void save_agent_seeds(void)
 	save("wire", process.data, process.length);
 }
 
+/* `layout` has a letter for each field: 4 for a u32, 8 for a u64, and s for a string. */
+static void put_part(struct buf *seed, uint32_t kind, const char *layout, ...)
+{
+	autobuf struct buf fields = { 0 };
+	va_list values;
+
+	va_start(values, layout);
+	for (; *layout; layout++) {
+		if (*layout == 's')
+			buf_put_string(&fields, va_arg(values, const char *));
+		else if (*layout == '8')
+			buf_put_u64(&fields, va_arg(values, unsigned int));
+		else
+			buf_put_u32(&fields, va_arg(values, unsigned int));
+	}
+	va_end(values);
+	buf_put_u32(seed, kind);
+	buf_put_u32(seed, (uint32_t)fields.length);
+	buf_append(seed, fields.data, fields.length);
+}
+
+static void save_open_files(void)
+{
+	const unsigned int data = 0x0a636261;
+	autobuf struct buf seed = { 0 };
+
+	put_part(&seed, PART_NAMED_INODE, "s444", "/dir", S_IFDIR, 0, DEMAND_NONE);
+	put_part(&seed, PART_NAMED_INODE, "s444", "/dir/file", S_IFREG, 0, DEMAND_PRIVATE);
+	put_part(&seed, PART_NAMED_INODE, "s444", "/dir/fifo", S_IFIFO, 0, DEMAND_NONE);
+	put_part(&seed, PART_UNLINKED_INODE, "ss4448848444s44", "/dir", "gone", S_IFREG | 0644, 0,
+		 0, 9, 1, 2, 3, 4, F_SEAL_GROW, 1, "user.a", 4, data);
+	put_part(&seed, PART_COPIED_INODE, "4", 2);
+	put_part(&seed, PART_CONTENTS, "484", 4, 4096, data);
+	put_part(&seed, PART_LISTING, "48s8s", 1, 5, "fifo", 7, "file");
+	put_part(&seed, PART_OPEN_FILE, "4484", FILE_INODE, O_RDWR, 1, 4);
+	put_part(&seed, PART_OPEN_FILE, "4484", FILE_INODE, O_RDONLY, 0, 5);
+	put_part(&seed, PART_OPEN_FILE, "448444", FILE_FOLDER, 0, 7, 1, O_DIRECTORY, 0);
+	put_part(&seed, PART_PIPE, "444444", 3, 4096, 1, 1, 4, data);
+	put_part(&seed, PART_OPEN_FILE, "448", FILE_PIPE, O_RDONLY, 0);
+	save("open_files", seed.data, seed.length);
+	buf_truncate(&seed, 0);
+	put_part(&seed, PART_OPEN_FILE, "4484", FILE_DEVICE, O_RDWR, 0, 3);
+	put_part(&seed, PART_OPEN_FILE, "4484", FILE_OUTSIDE, O_WRONLY, 0, 3);
+	put_part(&seed, PART_OPEN_FILE, "44884", FILE_EVENTFD, O_RDWR, 0, 2, 1);
+	put_part(&seed, PART_OPEN_FILE, "44844888", FILE_TIMERFD, O_RDWR, 0, 1, 0, 2, 30, 40);
+	put_part(&seed, PART_OPEN_FILE, "448", FILE_INOTIFY, O_RDWR, 0);
+	put_part(&seed, PART_PTY, "44444444444s84444444", 3, 8, 0620, 0, 5, 0, 0, 0xbf, 2, 0, 0,
+		 "control-characters", 24, 8, 4, data, 4, data, 4, data);
+	put_part(&seed, PART_OPEN_FILE, "4484", FILE_PTY, O_RDWR, 0, 1);
+	save("open_files", seed.data, seed.length);
+}
+
 int main(void)
 {
 	save_greetings();
@@ -220,6 +274,7 @@ int main(void)
 	save_transfer(false);
 	save_transfer(true);
 	save_checkpoint_layer();
+	save_open_files();
 	save_image();
 	save_conversations();
 	save_agent_seeds();

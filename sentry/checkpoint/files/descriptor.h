@@ -74,7 +74,7 @@ struct descriptor *table_find(const struct table *table, const struct task *task
 int table_take(struct table *table, const struct descriptor *descriptor);
 
 /* Opens, to be read, a regular file that some guest has open. Else -ENODATA. */
-int table_open_inode(dev_t dev, ino_t ino);
+int table_open_inode(const struct table *table, dev_t dev, ino_t ino);
 
 /* Adds all of the descriptor's /proc/PID/fdinfo to `text`. */
 int descriptor_read_info(const struct descriptor *descriptor, struct buf *text);
@@ -105,6 +105,7 @@ struct saving {
 	struct saver *saver;
 	struct table table;
 	uint32_t sockets; /* how many have been put */
+	uint64_t effort;  /* spent in search of what epolls watch */
 };
 
 struct open_file {
@@ -216,6 +217,7 @@ int inotify_load_events(struct reader *fields);
 
 /* Adds an entry of PART_OWNER, if the open file sends signals or is set up to. */
 void owner_put(struct buf *fields, const struct descriptor *descriptor, int fd);
+int owner_save(struct saver *saver, const struct buf *entries);
 int owner_load(struct reader *fields);
 
 /* locks.c */

@@ -11,6 +11,10 @@
 #define KERNEL_MINOR_BITS 20
 #define MODE_BITS (EPOLLET | EPOLLONESHOT | EPOLLWAKEUP | EPOLLEXCLUSIVE)
 
+/* Some seconds' worth of search, in descriptors looked at. Asking the host costs many looks. */
+#define MAX_EFFORT 400000000
+#define PROBE_EFFORT 1000
+
 struct interest {
 	int number;
 	struct epoll_event event;
@@ -96,7 +100,7 @@ static int read_interests(const struct descriptor *epoll, struct buf *interests)
 }
 
 struct search {
-	struct table *table;
+	struct saving *saving;
 	struct group holders; /* of the epoll */
 	int epoll;
 	const struct interest *interest;
@@ -110,12 +114,18 @@ static int is_registered(const struct search *search, const struct descriptor *c
 	const struct interest *interest = search->interest;
 	const struct epoll_event nothing = { 0 };
 
+	if (++search->saving->effort > MAX_EFFORT)
+		return descriptor_refuse(&search->saving->saver->why, search->holder,
+					 "an epoll that watches too many files under closed "
+					 "numbers; remove them from it");
 	if (!candidate || candidate->dev != interest->dev || candidate->ino != interest->ino)
 		return 0;
 	if (candidate->type == FILE_SOCKET || candidate->type == FILE_OUTSIDE)
 		return 1;
 
-	autoclose int fd = table_take(search->table, candidate);
+	search->saving->effort += PROBE_EFFORT;
+
+	autoclose int fd = table_take(&search->saving->table, candidate);
 	if (fd < 0)
 		return fd;
 
@@ -128,7 +138,7 @@ static int is_registered(const struct search *search, const struct descriptor *c
 /* Returns 1, or 0 if no guest has the file any more. */
 static int find_target(struct search *search)
 {
-	const struct table *table = search->table;
+	const struct table *table = &search->saving->table;
 	int found = 0;
 
 	for (size_t i = 0; found == 0 && i < search->holders.count; i++) {
@@ -201,7 +211,7 @@ int epoll_save_interests(struct saving *saving, struct group holders)
 {
 	autobuf struct buf interests = { 0 };
 	autoclose int epoll = table_take(&saving->table, holders.members[0]);
-	struct search search = { .table = &saving->table, .holders = holders, .epoll = epoll };
+	struct search search = { .saving = saving, .holders = holders, .epoll = epoll };
 	int err = epoll < 0 ? epoll : read_interests(holders.members[0], &interests);
 
 	if (err == 0)

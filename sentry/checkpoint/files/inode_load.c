@@ -17,6 +17,8 @@
 
 #define OPEN_FLAGS (O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC)
 
+#define NAMELESS "#"
+
 struct inode {
 	struct node *node;
 	/* Of a copy: what its descriptors are to lead to. */
@@ -86,7 +88,8 @@ int inode_permit(struct loader *loader, struct node *node, int want)
 	const int err = vfs_access(node, cred, want);
 
 	/* Programs take away their own rights to what they hold open, and could take them back. */
-	if (err == -EACCES && layer_owns(node) && (node_owned_by(node, cred) || !node->attr.nlink))
+	if (err == -EACCES && layer_owns(node) &&
+	    (!node->attr.nlink || (node_owned_by(node, cred) && !node->mount->read_only)))
 		return 0;
 	return err < 0 ? refuse_node(loader, node, err) : 0;
 }
@@ -112,12 +115,14 @@ static int open_inode(struct loader *loader, const struct inode *inode, int flag
 	return fd < 0 ? refuse_node(loader, node, fd) : fd;
 }
 
-static int open_copy(const struct inode *inode, int flags)
+/* A lock swaps such a descriptor for one of the original, so that must be readable. */
+static int open_copy(struct loader *loader, const struct inode *inode, int flags)
 {
-	autoclose int fd = content_open(layer_content(inode->node), flags & OPEN_FLAGS);
-	const int err =
-		fd < 0 ? fd : handle_new(inode->original, fd, !inode->original->ops->make_private);
+	int err = inode_permit(loader, inode->original, R_OK);
+	autoclose int fd =
+		err < 0 ? err : content_open(layer_content(inode->node), flags & OPEN_FLAGS);
 
+	err = fd < 0 ? fd : handle_new(inode->original, fd, !inode->original->ops->make_private);
 	return err < 0 ? err : take_fd(&fd);
 }
 
@@ -125,9 +130,9 @@ int inode_open(struct loader *loader, inode_id id, int flags)
 {
 	const struct inode *inode = inode_at(id);
 
-	if (!inode || (inode->original && (flags & O_ACCMODE) != O_RDONLY))
+	if (!inode || handle_table_full() || (inode->original && (flags & O_ACCMODE) != O_RDONLY))
 		return -EBADMSG;
-	return inode->original ? open_copy(inode, flags) : open_inode(loader, inode, flags);
+	return inode->original ? open_copy(loader, inode, flags) : open_inode(loader, inode, flags);
 }
 
 int inodes_open_to_map(struct loader *loader, inode_id id, bool writable)
@@ -164,6 +169,11 @@ static int make(struct inode *inode, struct node *dir, const char *text, const s
 	const int fd =
 		S_ISREG(attr->mode) ? check(memfd_create("runsbx", MFD_CLOEXEC | flags)) : -1;
 
+	/* Only a regular file can do without a folder. */
+	if (!dir && !S_ISREG(attr->mode)) {
+		dir = locate_root();
+		text = NAMELESS;
+	}
 	inode->made = S_ISREG(attr->mode);
 	inode->times[0] = attr->atime;
 	inode->times[1] = attr->mtime;

@@ -21,6 +21,9 @@ static struct hash_table by_key;
 static struct list all_saved;
 static inode_id last_id;
 
+/* Surveyed at the first need. */
+static struct table open_files;
+
 static uint64_t key_hash(const struct node *node, dev_t dev, ino_t ino)
 {
 	return hash_number(ino + (uintptr_t)node, dev);
@@ -55,6 +58,7 @@ void inodes_end_save(void)
 	}
 	hash_clear(&by_key);
 	last_id = NO_INODE;
+	table_free(&open_files);
 	mapped_end_save();
 }
 
@@ -261,9 +265,13 @@ static int save_copy(struct saver *saver, const struct held_file *file, int sour
 	return err < 0 ? err : contents_put_file(saver, *id, source);
 }
 
-static int open_held(const struct saver *saver, const struct held_file *file)
+static int open_held(struct saver *saver, const struct held_file *file)
 {
-	return saver ? table_open_inode(file->dev, file->ino) : -ENODATA;
+	if (!saver)
+		return -ENODATA;
+
+	const int err = open_files.all ? 0 : table_survey(&open_files, &saver->why);
+	return err < 0 ? err : table_open_inode(&open_files, file->dev, file->ino);
 }
 
 static int save_held_copy(struct saver *saver, const struct held_file *file, inode_id *id,

@@ -4,6 +4,9 @@
 
 #include <sys/ioctl.h>
 
+#define ENTRY_BYTES (5 * sizeof(uint32_t))
+#define PART_BYTES (LIST_PART_SIZE / ENTRY_BYTES * ENTRY_BYTES)
+
 /* `owner` is the host's, as F_SETOWN takes it. */
 static bool is_inside(pid_t owner)
 {
@@ -42,6 +45,16 @@ void owner_put(struct buf *fields, const struct descriptor *descriptor, int fd)
 	buf_put_u32(fields, (uint32_t)translate(owner, pid_to_guest));
 	buf_put_u32(fields, (uint32_t)MAX(signal, 0));
 	buf_put_u32(fields, !!(descriptor->flags & O_ASYNC));
+}
+
+int owner_save(struct saver *saver, const struct buf *entries)
+{
+	int err = 0;
+
+	for (size_t at = 0; err == 0 && at < entries->length; at += PART_BYTES)
+		err = saver_put_data(saver, PART_OWNER, &(struct buf){ 0 }, entries->data + at,
+				     MIN(PART_BYTES, entries->length - at));
+	return err;
 }
 
 /* The holder does it, since the host notes the number, and the rights to signal, of who asks. */

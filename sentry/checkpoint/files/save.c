@@ -183,8 +183,8 @@ static int put_all(struct saving *saving)
 	}
 	if (err == 0)
 		err = put_ties(saving);
-	if (err == 0 && owners.length)
-		err = saver_put(saving->saver, PART_OWNER, &owners);
+	if (err == 0)
+		err = owner_save(saving->saver, &owners);
 	/* Last, since closing any descriptor of a file would drop a process's locks on it. */
 	return err < 0 ? err : locks_save(saving);
 }

@@ -319,33 +319,26 @@ int table_take(struct table *table, const struct descriptor *descriptor)
 	return check(fcntl(table->taken.fds[i], F_DUPFD_CLOEXEC, 0));
 }
 
-static int open_in(const struct task *task, dev_t dev, ino_t ino)
+static int compare_with_inode(const void *key, const void *member)
 {
-	autobuf struct buf numbers = { 0 };
-	const int err = list_numbers(task, &numbers);
-	struct stat st;
+	const struct descriptor *other = *(struct descriptor *const *)member;
+	struct descriptor wanted = *(const struct descriptor *)key;
 
-	for (struct reader list = reader_of(numbers.data, numbers.length); list.left;) {
-		const int number = (int)reader_u32(&list);
-
-		if (procfs_stat_fd(task->tracee.tid, number, &st) < 0 || st.st_dev != dev ||
-		    st.st_ino != ino || !S_ISREG(st.st_mode))
-			continue;
-
-		autoclose int pin = procfs_pin_fd(task->tracee.tid, number, &st);
-		return pin < 0 ? pin : procfs_reopen(pin, O_RDONLY | O_NONBLOCK);
-	}
-	return err < 0 ? err : -ENODATA;
+	wanted.flags = other->flags;
+	wanted.position = other->position;
+	return compare_looks(&wanted, other);
 }
 
-int table_open_inode(dev_t dev, ino_t ino)
+int table_open_inode(const struct table *table, dev_t dev, ino_t ino)
 {
-	list_for_each(process, process_list(), struct process, sibling) {
-		const struct task *task = process_any_task(process);
-		const int fd = task ? open_in(task, dev, ino) : -ENODATA;
+	const struct descriptor key = { .type = FILE_INODE, .object = ino, .dev = dev, .ino = ino };
+	struct descriptor *const *found = bsearch(&key, table->sorted, table->count,
+						  sizeof(struct descriptor *), compare_with_inode);
 
-		if (fd != -ENODATA)
-			return fd;
-	}
-	return -ENODATA;
+	if (!found)
+		return -ENODATA;
+
+	autoclose int pin = procfs_pin_fd((*found)->task->tracee.tid, (*found)->number,
+					  &(struct stat){ .st_dev = dev, .st_ino = ino });
+	return pin < 0 ? pin : procfs_reopen(pin, O_RDONLY | O_NONBLOCK);
 }

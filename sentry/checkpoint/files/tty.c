@@ -165,15 +165,17 @@ static size_t type_lines(struct buf *typed, const struct tty_data *data)
 }
 
 /* The settings must not change back before the host has processed what was typed. */
-static void await_input(int slave, size_t size)
+static int await_input(int slave, size_t size)
 {
 	const int64_t deadline = monotonic_ns() + PATIENCE_NS;
 	int arrived = 0;
 
 	(void)is_ready(slave, POLLIN);
-	while (ioctl(slave, FIONREAD, &arrived) == 0 &&
-	       (size_t)arrived < MIN(size, DISCIPLINE_BYTES) && wait_briefly(deadline))
-		continue;
+	while (ioctl(slave, FIONREAD, &arrived) == 0 && (size_t)arrived < size) {
+		if (!wait_briefly(deadline))
+			return -ETIME;
+	}
+	return 0;
 }
 
 static int refill(int master, int slave, const struct termios2 *termios,
@@ -196,9 +198,13 @@ static int refill(int master, int slave, const struct termios2 *termios,
 		return last_error();
 
 	const int output_err = write_in(slave, &data->output);
-	const int err = write_in(master, canonical ? &typed : &data->rest);
+	int err = write_in(master, canonical ? &typed : &data->rest);
 
-	await_input(slave, readable);
+	/* Of more lines than fit, it cannot be told how many will show. */
+	if (err == 0)
+		err = await_input(
+			slave,
+			MIN(readable, typed.length > DISCIPLINE_BYTES ? 1 : DISCIPLINE_BYTES));
 	return output_err < 0 ? output_err : err;
 }
 

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/file.h>
 #include <sys/inotify.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
@@ -75,6 +76,41 @@ static void fifos(void)
 	SAME(readiness(awaited, 0), 0);
 	close(MUST_FD(open("awaited", O_WRONLY)));
 	SAME(readiness(awaited, PATIENCE_MS), POLLHUP);
+}
+
+static void waiting_to_open_and_to_lock(void)
+{
+	const int held = make_file("contended", "");
+
+	MUST(mkfifo("to-read", 0600));
+	MUST(mkfifo("to-write", 0600));
+	MUST(flock(held, LOCK_EX));
+
+	const pid_t reader = fork_sleeper();
+	if (reader == 0) {
+		GETS(MUST_FD(open("to-read", O_RDONLY)), "in");
+		_exit(0);
+	}
+
+	const pid_t writer = fork_sleeper();
+	if (writer == 0) {
+		PUT(MUST_FD(open("to-write", O_WRONLY)), "out");
+		_exit(0);
+	}
+
+	const pid_t locker = fork_sleeper();
+	if (locker == 0) {
+		MUST(flock(MUST_FD(open("contended", O_RDONLY)), LOCK_EX));
+		_exit(0);
+	}
+	rest();
+	PUT(MUST_FD(open("to-read", O_WRONLY)), "in");
+	GETS(MUST_FD(open("to-write", O_RDONLY)), "out");
+	SAME(waitpid(locker, NULL, WNOHANG), 0);
+	MUST(flock(held, LOCK_UN));
+	reap(reader);
+	reap(writer);
+	reap(locker);
 }
 
 static long take_count(int fd)
@@ -371,6 +407,7 @@ int main(int argc, char **argv)
 	static const struct kept_case cases[] = {
 		CASE(pipes),
 		CASE(fifos),
+		CASE(waiting_to_open_and_to_lock),
 		CASE(eventfds),
 		CASE(timerfds),
 		CASE(epolls),

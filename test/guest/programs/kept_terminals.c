@@ -103,6 +103,22 @@ static void typed_lines(void)
 	GETS(pty.slave, "halt\n");
 }
 
+static void more_lines_than_fit(void)
+{
+	const struct pty pty = open_pty();
+	struct termios settings = settings_of(pty.slave);
+	const int count = 1000;
+
+	settings.c_lflag &= ~(tcflag_t)ECHO;
+	MUST(tcsetattr(pty.slave, TCSANOW, &settings));
+	for (int i = 0; i < count; i++)
+		PUT(pty.master, "a line\r");
+	rest();
+	for (int i = 0; i < count; i++)
+		GETS(pty.slave, "a line\n");
+	SAME(readiness(pty.slave, 0), 0);
+}
+
 /* Returns how much fitted, of bytes that count up. */
 static long fill(int fd, size_t step)
 {
@@ -236,9 +252,9 @@ static void controlling_terminal(void)
 int main(int argc, char **argv)
 {
 	static const struct kept_case cases[] = {
-		CASE(settings_and_name),       CASE(typed_lines),
-		CASE(full_in_both_directions), CASE(missing_ends),
-		CASE(stopped_and_in_packets),  CASE(controlling_terminal),
+		CASE(settings_and_name),       CASE(typed_lines),  CASE(more_lines_than_fit),
+		CASE(full_in_both_directions), CASE(missing_ends), CASE(stopped_and_in_packets),
+		CASE(controlling_terminal),
 	};
 
 	return run_cases(cases, ARRAY_SIZE(cases), argv + 1);
