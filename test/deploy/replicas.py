@@ -18,7 +18,7 @@ SUITE_SECONDS = 180
 SCRIPT = """
 const { Sandbox } = require('@e2b/code-interpreter');
 const all = async (pages) => pages.hasNext ? [...await pages.nextItems(), ...await all(pages)] : [];
-const failure = (promise) => promise.then(() => 'none', (error) => `${error.name}: ${error.message}`);
+const failure = (result) => result.then(() => 'none', ({ name, message }) => `${name}: ${message}`);
 const shell = async (sandbox, command) => (await sandbox.commands.run(command)).stdout;
 const createOn = async (replica) => {
   for (;;) {
@@ -120,7 +120,7 @@ def test_guests_see_nothing_of_the_pod(cluster):
         return shell(await Sandbox.create(), `
             for path in /etc/passwd /run/secrets/runsbx/key /var/lib/runsbx /etc/runsbx; do
                 test -e $path && echo $path; done
-            cat /proc/*/environ /proc/*/cmdline | grep -ac 'OF_THE_PO[D]\\\\|RUNSB[X]_\\\\|api-ke[y]'
+            cat /proc/*/environ /proc/*/cmdline | grep -acE 'OF_THE_PO[D]|RUNSB[X]_|api-ke[y]'
             true`)""")
     same(seen, "/etc/passwd\n0\n")
 

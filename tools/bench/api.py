@@ -191,7 +191,7 @@ def api_crowd(peer: Peer, inputs: Inputs) -> None:
     print(f"\n{len(times):,} sandboxes over the API, {AT_ONCE} at a time, in {seconds:.1f} s: "
           f"median {median(times) * 1000:.0f} ms, 99th percentile "
           f"{times[math.ceil(0.99 * len(times)) - 1] * 1000:.0f} ms\n"
-          f"No failure, and no {', '.join(idle)} left. "
+          f"No failure, and no leak ({', '.join(idle)}). "
           f"The server's memory went from {warm:,} KiB by {growth:+,} KiB.")
     if growth > SLACK_KIB:
         raise Failure(f"the server's memory grew by more than {SLACK_KIB:,} KiB")
