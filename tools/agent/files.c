@@ -203,8 +203,8 @@ int agent_upload_open(struct agent_channel *channel, const struct agent_call *ca
 
 	autofree const char **words = xcalloc(count + 2, sizeof(*words));
 	words[0] = "write";
-	for (size_t i = 0; i < count; i++)
-		words[i + 1] = metadata[i];
+	if (metadata)
+		memcpy(words + 1, metadata, count * sizeof(*words));
 	/* Its work goes on in the background, where no hang-up cuts a file short. */
 	return channel_open(channel, call, words, NULL, why) ?: channel_release(channel, why);
 }

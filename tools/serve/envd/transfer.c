@@ -22,7 +22,7 @@ static void offer_as_download(struct request *request, const char *name)
 	autobuf struct buf value = { 0 };
 
 	buf_printf(&value, "attachment; filename*=UTF-8''");
-	for (size_t i = 0; name[i] && i < NAME_MAX; i++) {
+	for (size_t i = 0; i < NAME_MAX && name[i]; i++) {
 		const unsigned char byte = (unsigned char)name[i];
 
 		if (isalnum(byte) || strchr("-._", byte))
