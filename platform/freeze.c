@@ -133,8 +133,36 @@ struct regs freeze_portable_regs(const struct tracee *tracee)
 		}
 	}
 	regs_set_call(&regs, &call);
-	regs_set_result(&regs, -ERESTARTNOHAND);
 	return regs;
+}
+
+void freeze_set_portable_regs(struct tracee *tracee, const struct regs *regs)
+{
+	struct freeze *freeze = &tracee->freeze;
+
+	freeze->regs = *regs;
+	freeze->lacks_restart_block =
+		regs_call(regs).nr >= 0 && regs_result(regs) == -ERESTART_RESTARTBLOCK;
+	if (freeze->lacks_restart_block)
+		regs_set_result(&freeze->regs, -ERESTARTNOHAND);
+}
+
+/* Makes a sleep for the time that the host has noted as left, where the guest asked to be told. */
+static bool sleep_on(struct tracee *tracee)
+{
+	const struct syscall call = regs_call(&tracee->freeze.regs);
+	const int wanted = call.nr == __NR_nanosleep ? 0 : 2, left = wanted + 1;
+	struct syscall rest = call;
+
+	rest.arg[wanted] = call.arg[left];
+	if ((call.nr != __NR_nanosleep && call.nr != __NR_clock_nanosleep) || !call.arg[left] ||
+	    !trap_hooks->passes(&rest))
+		return false;
+	tracee->regs = tracee->freeze.regs;
+	tracee->call = call;
+	tracee->state = TRACEE_AT_EXIT;
+	trap_proceed(tracee, trap_substitute(tracee, rest, TRAP_MAY_BLOCK, NULL));
+	return true;
 }
 
 static void thaw(struct tracee *tracee)
@@ -166,7 +194,9 @@ void freeze_end(void)
 		tracee->freeze.held = false;
 		if (trap_is_paused())
 			tracee_interrupt(tracee);
-		tracee_resume(tracee, 0);
+		if (!tracee->freeze.lacks_restart_block || !sleep_on(tracee))
+			tracee_resume(tracee, 0);
+		tracee->freeze.lacks_restart_block = false;
 	}
 	tracee_collect_soon();
 }

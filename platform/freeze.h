@@ -16,10 +16,11 @@ struct freeze {
 	bool held;
 	struct regs regs;
 	uint64_t signal_mask;
+	bool sigstop_deferred; /* it gets that signal at the thaw */
 
 	/* The rest is the platform's. */
 	bool moved; /* it has been a puppet, so its stop and its registers are not those above */
-	bool sigstop_deferred;
+	bool lacks_restart_block; /* its call was interrupted in another thread */
 	/* The last call that the host has turned into restart_syscall(), as far as was seen. */
 	struct syscall restarted;
 };
@@ -35,6 +36,7 @@ int freeze_adopt(struct tracee *tracee);
 
 /* The registers with which another thread, that has no kernel state of this one's, can go on. */
 struct regs freeze_portable_regs(const struct tracee *tracee);
+void freeze_set_portable_regs(struct tracee *tracee, const struct regs *regs);
 
 /* Lets every thread go on, or pauses them again if they were paused. */
 void freeze_end(void);

@@ -345,13 +345,24 @@ void audit_end_call(long result)
 	record_send(&call.record);
 }
 
+static bool lives_are_hushed;
+
+void audit_hush_lives(bool hush)
+{
+	lives_are_hushed = hush;
+}
+
 void audit_spawn(struct process *child, const struct process *parent)
 {
 	autobuf struct buf record = { 0 };
 
-	child->audit = (struct process_audit){ parent->audit.job, parent->pid };
+	child->audit = parent ? (struct process_audit){ parent->audit.job, parent->pid }
+			      : (struct process_audit){ .job = child->audit.job };
+	if (lives_are_hushed)
+		return;
 	begin_for(&record, "spawn", child);
-	record_number(&record, "parent", (uint64_t)pid_to_guest(parent->pid));
+	if (parent)
+		record_number(&record, "parent", (uint64_t)pid_to_guest(parent->pid));
 	record_send(&record);
 }
 
@@ -409,6 +420,8 @@ void audit_exit(const struct process *process, int status)
 {
 	autobuf struct buf record = { 0 };
 
+	if (lives_are_hushed)
+		return;
 	begin_for(&record, "exit", process);
 	if (WIFSIGNALED(status))
 		record_number(&record, "signal", (uint64_t)WTERMSIG(status));

@@ -47,11 +47,15 @@ struct audit_program {
 	const struct node *file, *program, *loader;
 };
 
-/* The life of a process. At an exec, the host has loaded the stub, which has yet to run. */
+/* The life of a process. At an exec, the host has loaded the stub, which has yet to run. A restored
+ * process may have no parent. */
 void audit_spawn(struct process *child, const struct process *parent);
 void audit_exec(const struct task *task, const struct audit_program *program);
 void audit_exec_refused(const struct task *task, const struct node *file, long result);
 void audit_exit(const struct process *process, int status);
+
+/* Leaves out spawns and exits, while a restore makes processes that no guest will know. */
+void audit_hush_lives(bool hush);
 
 /* Something that was asked for from outside. `path` may be NULL. */
 void audit_request(const struct request *request, const char *action, const char *path);

@@ -194,12 +194,21 @@ static int grow(struct loader *loader, const struct lineage *lineage, const stru
 	struct nursery nursery = { loader, lineage, founder, slots };
 	long err = 0;
 
+	audit_hush_lives(true);
 	for (size_t i = 0; err >= 0 && i < plan->count; i++)
 		err = take_step(&nursery, &plan->steps[i]);
 	if (err >= 0)
 		err = dismiss(founder, NULL);
 	for (size_t i = 0; err >= 0 && i < lineage->count; i++)
 		err = complete(&nursery, i);
+	audit_hush_lives(false);
+	for (size_t i = 0; err >= 0 && i < lineage->count; i++) {
+		const struct relative *relative = &lineage->relatives[i];
+
+		if (!relative->is_zombie)
+			audit_spawn(slots[i]->process,
+				    state_find_process((uint32_t)relative->parent));
+	}
 	return (int)MIN(err, 0);
 }
 

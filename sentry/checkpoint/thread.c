@@ -202,17 +202,18 @@ static int apply_settings(struct task *task, struct thread_settings *settings)
 
 int thread_load(struct loader *loader, struct task *task, struct reader *payload)
 {
-	struct freeze *freeze = &task->tracee.freeze;
 	struct thread_settings settings = { 0 };
+	struct regs regs = { 0 };
 
 	reader_copy(payload, &settings, sizeof(settings));
-	freeze->signal_mask = reader_u64(payload);
+	task->tracee.freeze.signal_mask = reader_u64(payload);
 
 	int err = payload->failed ? -EBADMSG : apply_settings(task, &settings);
 	if (err == 0)
-		err = cpu_load_thread(payload, task->tracee.tid, &freeze->regs);
+		err = cpu_load_thread(payload, task->tracee.tid, &regs);
 	if (err < 0)
 		return err;
+	freeze_set_portable_regs(&task->tracee, &regs);
 	load_affinity(payload, task);
 	err = persona_load(loader, payload, task);
 	return err < 0 ? err : reader_finish(payload);

@@ -4,6 +4,7 @@ Usage: checkpoint_state.py FILE uptime          makes it look saved after ten mo
        checkpoint_state.py FILE kernel          makes it look saved under another vDSO
        checkpoint_state.py FILE feature NAME    adds a feature to its processor
        checkpoint_state.py FILE processor OTHER gives it the processor of another checkpoint
+       checkpoint_state.py FILE sleep           leaves its clock_nanosleep() a millisecond
        checkpoint_state.py FILE spoil SEED      changes it at random, outside its memory's contents
 """
 
@@ -15,8 +16,8 @@ from pathlib import Path
 from checkpoint_file import CHUNK_SIZE, HEADER_SIZE, LAST, pack, parse, plain, seal, split
 
 STATE = 3
-MACHINE, PAGES, PROCESS = 1, 5, 6
-FEATURES_AT, PROCESS_PATH_AT = 20, 308
+MACHINE, PAGES, PROCESS, THREAD = 1, 5, 6, 7
+FEATURES_AT, PROCESS_PATH_AT, R10_AT = 20, 308, 188
 TEN_YEARS = 10 * 365 * 86400 * 10**9
 
 
@@ -50,6 +51,18 @@ def add_uptime(parts):
             struct.pack_into("<QQ", body, at, *(clock + TEN_YEARS for clock in clocks))
 
 
+def shorten_sleep(parts):
+    left, = struct.unpack_from("<Q", dict(parts)[THREAD], R10_AT)
+    for body in (body for kind, body in parts if kind == PAGES):
+        count, = struct.unpack_from("<I", body)
+        at = 4 + 16 * count
+        for start, length in struct.iter_unpack("<QQ", body[4:at]):
+            if start <= left < start + length:
+                assert 3000 < struct.unpack_from("<Q", body, at + left - start)[0] <= 3600
+                struct.pack_into("<QQ", body, at + left - start, 0, 10**6)
+            at += length
+
+
 def spoil(parts, chance):
     kind = chance.choice(sorted({kind for kind, body in parts if body}))
     index = chance.choice([i for i, part in enumerate(parts) if part[0] == kind and part[1]])
@@ -73,6 +86,8 @@ def main(name, command, argument=None):
         add_uptime(parts)
     elif command == "kernel":
         machine[features_end(machine) + 4 + 15] ^= 1  # Padding, in the ELF header.
+    elif command == "sleep":
+        shorten_sleep(parts)
     elif command == "feature":
         machine[FEATURES_AT:FEATURES_AT] = argument.encode() + b"\0"
     elif command == "processor":

@@ -106,6 +106,36 @@ Test(restore, spoilt_state_is_refused_or_stays_inside)
 	stress_count("spoilt", (unsigned long)count);
 }
 
+/* The test stands in for an hour's sleep, by cutting down the time that the host has noted as left.
+ */
+PLATFORM_TEST(restore, a_sleep_goes_on_for_the_time_that_was_left)
+{
+	static const char script[] =
+		"up a -- python3 -Sc 'import ctypes; long = ctypes.c_long * 2; left = long(); "
+		"print(flush=True)\n"
+		"wanted = long(3600, 0); print(ctypes.CDLL(None).nanosleep(wanted, left), "
+		"list(wanted))' >out;"
+		"soon test -s out; soon inside a 'ps -o stat= -C python3 | grep -q S'; runsbx "
+		"checkpoint a --file f 2>&-;"
+		"edit f sleep; runsbx restore a --file f --timeout 60 $FLAGS";
+
+	assert_output(NAMED(on(platform, script)), "0 [3600, 0]\n");
+}
+
+Test(restore, the_audit_log_knows_only_the_processes_that_guests_know)
+{
+	assert_output(
+		NAMED(on("auto",
+			 "up a; inside a 'sh -c \"sleep 100 & echo \\$\\$ \\$!; wait\" >ids &';"
+			 "soon inside a 'test -s ids'; set -- $(inside a 'cat ids');"
+			 "runsbx checkpoint a --file f; back a --file f --audit log; runsbx delete "
+			 "--force a;"
+			 "python3 -Sc 'import json\nfor r in map(json.loads, open(\"log\")):\n"
+			 "  if \"pid\" in r: print(r[\"event\"], r[\"pid\"], r.get(\"parent\"))' |"
+			 "grep -e spawn -e exit | sed \"s/$1/sh/; s/$2/sleep/\"")),
+		"spawn sh None\nspawn sleep sh\n");
+}
+
 static void assert_refused(const char *program, const char *cause)
 {
 	const struct process *run = NAMED(xasprintf(
