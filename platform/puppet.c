@@ -178,11 +178,20 @@ static int give_orders(struct tracee *tracee, const struct syscall *calls, size_
 	return err < 0 ? err : point_at_orders(tracee, count);
 }
 
+static int take_results(pid_t tid, size_t count, long *results)
+{
+	struct stub_order orders[CALLS_PER_RUN];
+	const int err = guest_read(tid, ORDERS, orders, count * sizeof(*orders));
+
+	for (size_t i = 0; err == 0 && i < count; i++)
+		results[i] = orders[i].result;
+	return err;
+}
+
 static int perform(struct run *run, long *results)
 {
 	const size_t count = (size_t)(run->end - run->calls);
 	const pid_t tid = run->tracee->tid;
-	struct stub_order orders[CALLS_PER_RUN];
 	int err = give_orders(run->tracee, run->calls, count);
 
 	while (err == 0) {
@@ -191,11 +200,7 @@ static int perform(struct run *run, long *results)
 		if (err >= 0)
 			err = handle_stop(run, err);
 	}
-	if (err > 0)
-		err = guest_read(tid, ORDERS, orders, count * sizeof(*orders));
-	for (size_t i = 0; err == 0 && i < count; i++)
-		results[i] = orders[i].result;
-	return err;
+	return err < 0 ? err : take_results(tid, count, results);
 }
 
 static long perform_one(struct run *run, struct syscall call)

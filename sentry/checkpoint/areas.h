@@ -9,8 +9,9 @@
  * then every process has its threads and its memory; all are frozen, and have their old ids. Any
  * failure ends the sandbox.
  *
- * The order is: terminals, the lineage, ipc_save(), each process's memory, descriptors_save(), and the state
- * of each process and thread. So while its memory is restored, a process has no descriptor.
+ * The order is: terminals, the lineage, ipc_save(), each process's memory, descriptors_save(), and
+ * the state of each process and thread. So while its memory is restored, a process has no
+ * descriptor.
  */
 #pragma once
 

@@ -101,7 +101,7 @@ static int ask_settings(struct task *task, struct thread_settings *settings)
 		SYSCALL(prctl, PR_GET_NAME, AT(name)),
 		SYSCALL(prctl, PR_GET_PDEATHSIG, AT(death_signal)),
 	};
-	long results[ARRAY_SIZE(calls)];
+	long results[ARRAY_SIZE(calls)] = { 0 };
 	int err = task_write(task, puppet_data(), settings, sizeof(*settings));
 
 	if (err == 0)

@@ -47,7 +47,7 @@ static bool fires_once(bool has_value, bool has_interval)
 
 static int put_interval_timers(struct buf *out, struct task *task, size_t *armed)
 {
-	struct itimerval timers[INTERVAL_TIMERS];
+	struct itimerval timers[INTERVAL_TIMERS] = { 0 };
 	struct syscall calls[INTERVAL_TIMERS];
 
 	for (size_t i = 0; i < INTERVAL_TIMERS; i++)

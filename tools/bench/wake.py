@@ -1,6 +1,5 @@
 """How much sooner a checkpointed interpreter answers than a new one."""
 
-import os
 import subprocess
 import time
 from collections.abc import Callable
@@ -54,7 +53,8 @@ def wake(peer: Peer, inputs: Inputs) -> None:
     print(f"\n{'Until pandas answers, when it':<32}{'ms':>6}{'times sooner':>14}")
     for title, spent in zip(ways, times):
         print(f"{title:<32}{spent * 1000:>6.0f}{times[1] / spent:>14.2f}")
-    print(f"Its checkpoint takes {saving * 1000:.0f} ms, and {os.path.getsize(file) / 2**20:.1f} MiB")
+    size = file.stat().st_size / 2**20
+    print(f"Its checkpoint takes {saving * 1000:.0f} ms, and {size:.1f} MiB")
 
 
 WAKE_FIGURES: dict[str, Callable[[Peer, Inputs], None]] = {"wake": wake}

@@ -70,7 +70,8 @@ __attribute__((target("avx"))) static void add_wide(void)
 	__m256d sums = _mm256_setzero_pd();
 	long double slow = 0;
 
-	for (int i = 0; i < 100000; i++, slow++) {
+	for (int i = 0; i < 100000; i++) {
+		slow++;
 		sums = _mm256_add_pd(sums, _mm256_set_pd(4, 3, 2, 1));
 		__asm__ volatile("" : "+x"(sums));
 	}

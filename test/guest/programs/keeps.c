@@ -236,9 +236,10 @@ static pid_t fork_idler(void)
 {
 	const pid_t child = fork();
 
-	while (child == 0)
+	if (child != 0)
+		return child;
+	for (;;)
 		pause();
-	return child;
 }
 
 static pid_t fork_zombie(int code, int signal)
