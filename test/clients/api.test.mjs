@@ -174,6 +174,16 @@ test('forks have the files and variables, and tokens of their own', async () => 
   assert.deepEqual((await late.getInfo()).metadata, { job: '7' });
 });
 
+test('a fork has the running commands too', async () => {
+  const parent = await Sandbox.create();
+  const command = await parent.commands.run('x=remembered; read -r; echo $x >/tmp/f', { background: true, stdin: true });
+  await command.disconnect();
+  const [fork] = await parent.fork();
+  await fork.commands.sendStdin(command.pid, '\n');
+  await until(async () => await sh(fork, 'cat /tmp/f') === 'remembered\n');
+  assert.equal(await parent.files.exists('/tmp/f'), false);
+});
+
 test('a snapshot outlasts its sandbox, and makes others', async () => {
   const sandbox = await Sandbox.create('small', { envs: { A: '1', B: '2' } });
   await sh(sandbox, 'echo old >/tmp/f');
@@ -250,6 +260,7 @@ test('metrics follow what is used', async () => {
 test('each request is tied to its records in the audit log', async () => {
   const created = await server.request('POST', '/sandboxes', { templateID: 'audited' });
   const at = `/sandboxes/${created.json.sandboxID}`;
+  await (await Sandbox.connect(created.json.sandboxID)).commands.run('true');
   const forked = await server.request('POST', `${at}/fork`, {});
   const paused = await server.request('POST', `${at}/pause`);
   const killed = await server.request('DELETE', at);
@@ -261,6 +272,8 @@ test('each request is tied to its records in the audit log', async () => {
     record.event === event && record.labels.request === reply.headers.get('x-request-id'));
   assert.equal(find(created, 'start').sandbox, created.json.sandboxID);
   assert.equal(find(forked, 'start').labels.sandbox, forked.json[0].sandbox.sandboxID);
+  const { request } = records.find(({ event }) => event === 'command').labels;
+  assert.match(server.log, new RegExp(`request=${request} .* /process.Process/Start`));
   assert.equal(find(paused, 'request').path, `${at}/pause`);
   assert.equal(find(killed, 'request').method, 'DELETE');
   assert.equal((await server.runsbx('audit', 'verify', 'audit.jsonl')).status, 0);

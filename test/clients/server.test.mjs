@@ -206,6 +206,18 @@ test('a restart loses no sandbox', async (context) => {
   await until(async () => (await server.list()).length === 1);
 });
 
+test('SIGTERM cuts a stream, and its command goes on', async (context) => {
+  const server = await own(context).start();
+  const sandbox = await Sandbox.create();
+  const command = await sandbox.commands.run('read -r line; echo $line >/tmp/f', { background: true, stdin: true });
+  const cut = assert.rejects(command.wait());
+  assert.equal(await server.stop(), 0);
+  await cut;
+  await server.start();
+  await sandbox.commands.sendStdin(command.pid, 'later\n');
+  await until(async () => await sandbox.files.read('/tmp/f').catch(() => '') === 'later\n');
+});
+
 test('with no server, a sandbox still ends', async (context) => {
   const server = await own(context).start(['--timeout', '3']);
   await create(server);

@@ -18,10 +18,10 @@ static int give_up(const struct buf *why)
 }
 
 /* The strings of `ending` point into `answer`. Fails with -EPIPE if the sandbox has crashed. */
-static int await_ending(int connection, struct control_message *answer,
+static int await_ending(int connection, int64_t deadline, struct control_message *answer,
 			struct sandbox_ending *ending)
 {
-	int err = client_receive(connection, answer, INT64_MAX);
+	int err = client_receive(connection, answer, deadline);
 
 	if (err < 0)
 		return err;
@@ -42,7 +42,7 @@ int verb_wait(const struct options *options)
 	/* If it is ending just now, the answer is there all the same. */
 	(void)control_send(connection, CONTROL_WAIT, NULL, NULL, 0);
 
-	int err = await_ending(connection, &answer, &ending);
+	int err = await_ending(connection, INT64_MAX, &answer, &ending);
 	if (err == -EPIPE)
 		explain(&why, err, "the runsbx of sandbox '%s' was killed; run it anew", id);
 	else if (err < 0)
@@ -73,7 +73,7 @@ static int kill_supervisor(const char *id, int connection, struct buf *why)
 	return 0;
 }
 
-int manage_delete(const char *id, bool force, struct buf *why)
+int manage_delete(const char *id, bool force, int64_t deadline, struct buf *why)
 {
 	automessage struct control_message answer = { 0 };
 	autobuf struct buf request = { 0 };
@@ -97,8 +97,11 @@ int manage_delete(const char *id, bool force, struct buf *why)
 	struct reader reader = reader_of(answer.payload.data, answer.payload.length);
 	const bool was_running = reader_u32(&reader);
 
+	err = await_ending(connection, deadline, &answer, &ending);
+	if (err == -ETIMEDOUT)
+		return kill_supervisor(id, connection, why);
 	/* Such as an export that failed, of which nobody else may ever hear. */
-	if (await_ending(connection, &answer, &ending) < 0 || !ending.failed)
+	if (err < 0 || !ending.failed)
 		return 0;
 	if (was_running)
 		return explain(why, -EIO, "sandbox '%s' is deleted, but: %s", id, ending.text);
@@ -113,7 +116,7 @@ int verb_delete(const struct options *options)
 	for (char *const *id = options->operands; *id; id++) {
 		autobuf struct buf why = { 0 };
 
-		if (manage_delete(*id, options->force, &why) < 0)
+		if (manage_delete(*id, options->force, INT64_MAX, &why) < 0)
 			status = give_up(&why);
 	}
 	return status;

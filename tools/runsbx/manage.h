@@ -3,6 +3,8 @@
 
 #include "platform/buf.h"
 
-/* As runsbx delete. -ENOENT if there is no such sandbox; -EIO if it is gone, but not all went well.
+/*
+ * As runsbx delete, but kills the sandbox's runsbx if it has not ended by `deadline`, on
+ * monotonic_ns(). -ENOENT if there is no such sandbox; -EIO if it is gone, but not all went well.
  */
-int manage_delete(const char *id, bool force, struct buf *why);
+int manage_delete(const char *id, bool force, int64_t deadline, struct buf *why);

@@ -45,7 +45,7 @@ struct sandbox *registry_find(const char *id);
 uint64_t registry_key(const char *id);
 struct sandbox *registry_find_key(uint64_t key);
 
-void sandbox_put(struct sandbox *const *sandbox);
+void sandbox_put(struct sandbox *const *reference);
 #define autosandbox __attribute__((cleanup(sandbox_put)))
 
 /* A copy, which waits for no change. */

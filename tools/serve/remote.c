@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "platform/record.h"
+#include "tools/runsbx/manage.h"
 #include "tools/runsbx/message.h"
 
 #define PATIENCE_NS (20 * NS_PER_SEC)
@@ -45,6 +46,11 @@ int remote_state(const char *id, struct buf *why)
 	if (answer.type != CONTROL_STATUS || control_decode_status(&reader, &status) < 0)
 		return client_misunderstood(why);
 	return (int)status.state;
+}
+
+int remote_delete(const char *id, struct buf *why)
+{
+	return manage_delete(id, true, monotonic_ns() + PATIENCE_NS, why);
 }
 
 void remote_note(const char *id, const struct request *request)

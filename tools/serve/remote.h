@@ -14,5 +14,8 @@ int remote_ask(const char *id, enum control_type type, const struct buf *payload
 /* Returns its `enum sandbox_state`. */
 int remote_state(const char *id, struct buf *why);
 
+/* As manage_delete(), with force. */
+int remote_delete(const char *id, struct buf *why);
+
 /* Puts the request in its audit log, ahead of what it will cause. A log that fails stops it. */
 void remote_note(const char *id, const struct request *request);

@@ -1,6 +1,5 @@
 #include "tools/serve/sandbox.h"
 
-#include "tools/runsbx/manage.h"
 #include "tools/runsbx/message.h"
 #include "tools/serve/counters.h"
 #include "tools/serve/launch.h"
@@ -55,7 +54,7 @@ static void forget(struct sandbox *sandbox)
 
 static int destroy(struct sandbox *sandbox, enum counter cause, struct buf *why)
 {
-	const int err = manage_delete(sandbox->record.id, true, why);
+	const int err = remote_delete(sandbox->record.id, why);
 
 	/* After -EIO it is gone too, though not all went well. */
 	if (err < 0 && err != -ENOENT && err != -EIO)
@@ -106,7 +105,7 @@ int sandbox_create(const struct record *record, struct origin *origin, struct sa
 
 	HOLD(&sandbox->change);
 	if (start(sandbox, origin, why) < 0) {
-		(void)manage_delete(record->id, true, &ignored);
+		(void)remote_delete(record->id, &ignored);
 		forget(sandbox);
 		count(COUNT_FAILED_STARTS);
 		return -EIO;

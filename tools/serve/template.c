@@ -180,6 +180,7 @@ static void note_private_files(struct strlist *globs, const struct options *opti
 	note_private(globs, options->audit.key_file);
 	note_private(globs, options->secret.identity_key);
 	note_private(globs, options->secret.ca_key);
+	note_private(globs, options->secret.ca_key);
 	for (size_t i = 0; i < secrets->count; i++) {
 		autospec struct secret_spec spec = { 0 };
 
