@@ -32,3 +32,28 @@ struct listing listing_new(size_t room, bool old_layout)
 				 .room = room,
 				 .old_layout = old_layout };
 }
+
+struct search {
+	struct lister lister;
+	uint64_t ino;
+	char *name;
+};
+
+static bool match_inode(struct lister *lister, const char *name, uint64_t ino, unsigned char type,
+			uint64_t next)
+{
+	struct search *search = container_of(lister, struct search, lister);
+
+	if (ino == search->ino)
+		format_into(search->name, NAME_MAX + 1, "%s", name);
+	return ino != search->ino;
+}
+
+bool listing_find_name(struct node *dir, const struct actor *actor, uint64_t ino,
+		       char name[NAME_MAX + 1])
+{
+	struct search search = { { match_inode }, ino, name };
+
+	name[0] = '\0';
+	return dir->ops->list && dir->ops->list(dir, actor, 0, &search.lister) >= 0 && name[0];
+}

@@ -14,3 +14,7 @@ struct listing {
 };
 
 struct listing listing_new(size_t room, bool old_layout);
+
+/* Fills in a name that the inode has in `dir`, if it has one. */
+bool listing_find_name(struct node *dir, const struct actor *actor, uint64_t ino,
+		       char name[NAME_MAX + 1]);

@@ -3,6 +3,7 @@
  * a guest removed that one of its names.
  */
 #include "fs/layer.h"
+#include "fs/listing.h"
 #include "platform/procfs.h"
 #include "sentry/checkpoint/files/inode.h"
 
@@ -94,33 +95,17 @@ struct node *locate_host_file(const char *host_path, bool writable)
 	return NULL;
 }
 
-struct search {
-	struct lister lister;
-	uint64_t ino;
-	char name[NAME_MAX + 1];
-};
-
-static bool match_inode(struct lister *lister, const char *name, uint64_t ino, unsigned char type,
-			uint64_t next)
-{
-	struct search *search = container_of(lister, struct search, lister);
-
-	if (ino == search->ino)
-		format_into(search->name, sizeof(search->name), "%s", name);
-	return ino != search->ino;
-}
-
 /* Looking a node up is what makes it note its place. */
 static void find_again_in_share(struct node *node)
 {
-	struct search search = { .lister.emit = match_inode, .ino = node->attr.ino };
+	char name[NAME_MAX + 1];
 	autonode struct node *dir = node_get(node->parent);
 	char host_path[PATH_MAX];
 	autonode struct node *moved =
 		host_path_of(node, host_path) < 0 ? NULL : find_in(node->mount, host_path);
 
-	if (moved != node && dir->ops->list && dir->ops->list(dir, NULL, 0, &search.lister) == 0)
-		node_put(descend(dir, search.name));
+	if (moved != node && listing_find_name(dir, NULL, node->attr.ino, name))
+		node_put(descend(dir, name));
 }
 
 static int verified_path(struct node *node, char path[PATH_MAX])

@@ -1,4 +1,5 @@
 /* Saving sockets: finding those that no guest holds, and what the host knows of each. */
+#include "fs/listing.h"
 #include "net/stand_ins.h"
 #include "net/unread.h"
 #include "net/wire.h"
@@ -213,33 +214,17 @@ static int describe(struct saving *saving, struct entry *entry)
 	return role_has_wire(record->role) ? describe_wire(saving, entry) : 0;
 }
 
-struct search {
-	struct lister lister;
-	uint64_t ino;
-	char name[NAME_MAX + 1];
-};
-
-static bool match_inode(struct lister *lister, const char *name, uint64_t ino, unsigned char type,
-			uint64_t next)
-{
-	struct search *search = container_of(lister, struct search, lister);
-
-	if (ino == search->ino)
-		format_into(search->name, sizeof(search->name), "%s", name);
-	return ino != search->ino;
-}
-
 /* Some servers bind to a temporary name, link the real one beside it, and remove the first. */
 static void find_other_link(struct node *node)
 {
 	autocred struct cred *cred = cred_new(0, 0);
 	const struct actor actor = { .cred = cred };
-	struct search search = { .lister.emit = match_inode, .ino = node->attr.ino };
+	char name[NAME_MAX + 1];
 	autonode struct node *found = NULL;
 
 	/* The look-up notes the node's new place. */
-	if (vfs_list(&actor, node->parent, 0, &search.lister) >= 0 && search.name[0])
-		(void)node_lookup(node->parent, &actor, search.name, &found);
+	if (listing_find_name(node->parent, &actor, node->attr.ino, name))
+		(void)node_lookup(node->parent, &actor, name, &found);
 }
 
 /* Fills `path` if one leads to the socket, and flags it if any name does. */
