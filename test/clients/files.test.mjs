@@ -99,12 +99,16 @@ test('what cannot be done fails as the SDK expects', async () => {
   await assert.rejects(files.read('plain', { user: 'nobody-here' }), AuthenticationError);
 });
 
-test('files are reached with the rights of the user', async () => {
+test("files are reached with root's rights, and commands have only the user's", async () => {
   await files.write('/dev/private/key', 'root only', { user: 'root' });
+  await sandbox.commands.run('chmod 600 /dev/private/key', { user: 'root' });
   assert.equal((await files.getInfo('/dev/private/key')).owner, 'root');
-  await assert.rejects(files.write('/dev/private/key', 'x'), /403: .*Permission denied/);
-  await assert.rejects(files.remove('/dev/private'), /Permission denied/);
+  await assert.rejects(shell('cat /dev/private/key'), (error) => /denied/.test(error.stderr));
   assert.equal(await files.read('/dev/private/key'), 'root only');
+  await files.write('/dev/private/app/main.py', 'x');
+  assert.equal(await shell('stat -c %U /dev/private/app /dev/private/app/main.py'), 'user\nuser\n');
+  await files.remove('/dev/private');
+  assert.equal(await files.exists('/dev/private'), false);
 });
 
 test('an upload that fails leaves the old file', async () => {

@@ -17,14 +17,22 @@ static const struct operation {
 	const char *name;
 	int least_arguments;
 	void (*run)(char **arguments);
+	enum user_rights rights;
 } operations[] = {
-	{ "stat", 1, operation_stat },       { "mkdir", 1, operation_mkdir },
-	{ "move", 2, operation_move },       { "remove", 1, operation_remove },
-	{ "list", 2, operation_list },       { "read", 1, operation_read },
-	{ "write", 0, operation_write },     { "watch", 2, operation_watch },
-	{ "start", 8, operation_start },     { "processes", 0, operation_processes },
-	{ "call", 1, operation_call },       { "context-start", 3, context_start },
-	{ "context-call", 1, context_call }, { "context-list", 0, context_list },
+	{ "stat", 1, operation_stat, RIGHTS_TO_ANY_FILE },
+	{ "mkdir", 1, operation_mkdir, RIGHTS_TO_ANY_FILE },
+	{ "move", 2, operation_move, RIGHTS_TO_ANY_FILE },
+	{ "remove", 1, operation_remove, RIGHTS_TO_ANY_FILE },
+	{ "list", 2, operation_list, RIGHTS_TO_ANY_FILE },
+	{ "read", 1, operation_read, RIGHTS_TO_ANY_FILE },
+	{ "write", 0, operation_write, RIGHTS_TO_ANY_FILE },
+	{ "watch", 2, operation_watch, RIGHTS_TO_ANY_FILE },
+	{ "start", 8, operation_start, RIGHTS_OF_USER },
+	{ "processes", 0, operation_processes, RIGHTS_OF_USER },
+	{ "call", 1, operation_call, RIGHTS_OF_USER },
+	{ "context-start", 3, context_start, RIGHTS_OF_USER },
+	{ "context-call", 1, context_call, RIGHTS_OF_USER },
+	{ "context-list", 0, context_list, RIGHTS_OF_USER },
 };
 
 /* A `pkill -f` that is meant for a command must not find its words in the keeper. */
@@ -52,7 +60,7 @@ int main(int argc, char **argv)
 			continue;
 		hide_words(argv + WORD_ARGUMENTS);
 		if (argv[WORD_USER][0])
-			user_become(argv[WORD_USER]);
+			user_become(argv[WORD_USER], each->rights);
 		each->run(argv + WORD_ARGUMENTS);
 		reply_flush();
 		return EXIT_SUCCESS;

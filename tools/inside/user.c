@@ -2,9 +2,12 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/capability.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "tools/inside/reply.h"
 #include "tools/runsbx/paths.h"
@@ -174,7 +177,16 @@ static void join_groups(void)
 	must(setgroups(ids.length / sizeof(gid_t), (const void *)ids.data), "become", current.name);
 }
 
-void user_become(const char *who)
+static void take_back_file_rights(void)
+{
+	const uint32_t rights = CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_FOWNER);
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { { rights, rights, 0 } };
+
+	must((int)syscall(SYS_capset, &header, sets), "become", current.name);
+}
+
+void user_become(const char *who, enum user_rights rights)
 {
 	autofree char *uid = field_of(who, 0);
 	autofree char *gid = field_of(who, 1);
@@ -192,7 +204,11 @@ void user_become(const char *who)
 	}
 	join_groups();
 	must(setgid(current.gid), "become", name);
+	if (rights == RIGHTS_TO_ANY_FILE)
+		must(prctl(PR_SET_KEEPCAPS, 1), "become", name);
 	must(setuid(current.uid), "become", name);
+	if (rights == RIGHTS_TO_ANY_FILE)
+		take_back_file_rights();
 	/* As at a login. */
 	if (current.home[0] != '/' || chdir(current.home) < 0)
 		current.home = "/";

@@ -3,6 +3,12 @@
 
 #include "platform/util.h"
 
+enum user_rights {
+	RIGHTS_OF_USER,
+	/* E2B's daemon moves files as root, and gives what it makes to the user. */
+	RIGHTS_TO_ANY_FILE,
+};
+
 /*
  * Takes on the ids, the groups, the variables and the home folder of the NAME in "UID:GID:NAME".
  *
@@ -10,7 +16,7 @@
  * to the files, with /home/user. It gets UID and GID, which are the server's, so that it owns what
  * the server shares; or a free id in place of root's.
  */
-void user_become(const char *who);
+void user_become(const char *who, enum user_rights rights);
 
 /* Gives HOME, USER, LOGNAME and SHELL to the command, but for those among the `count` `given`. */
 void user_set_variables(char *const *given, size_t count);
