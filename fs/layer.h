@@ -124,4 +124,4 @@ int layer_make_unlinked(struct node *dir, const char *name, const struct attr *a
 void layer_list_order(struct node *dir, struct buf *order);
 
 /* Gives the names those numbers again. It may take several calls, each going on from the last. */
-int layer_restore_order(struct node *dir, struct reader *order);
+int layer_restore_order(struct node *base, struct reader *order);

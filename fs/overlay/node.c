@@ -224,7 +224,7 @@ static int new_unlinked(struct mount *mount, const struct node_spec *spec, int f
 	struct content *content = NULL;
 	int err = quota_check(QUOTA_NODE_BYTES);
 
-	if (err == 0 && S_ISREG(spec->mode))
+	if (err >= 0 && S_ISREG(spec->mode))
 		err = content_adopt(take_fd(&memfd), &content);
 	if (err < 0)
 		return err;
@@ -232,9 +232,10 @@ static int new_unlinked(struct mount *mount, const struct node_spec *spec, int f
 	autonode struct node *node = &new_node(mount, spec)->node;
 	node->attr.nlink = 0;
 	err = content ? file_set_content(overlay_node_of(node), content) : 0;
-	if (err == 0)
-		*out = take_ptr(&node);
-	return err;
+	if (err < 0)
+		return err;
+	*out = take_ptr(&node);
+	return 0;
 }
 
 int layer_make_unlinked(struct node *dir, const char *name, const struct attr *attr, int fd,

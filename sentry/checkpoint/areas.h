@@ -62,7 +62,7 @@ int descriptors_finish(struct loader *loader);
  * new leader of the session that guests know as `guest_sid` enters it before it has any child.
  */
 int descriptors_save_terminals(struct saver *saver);
-int descriptors_load_terminals(uint32_t kind, struct reader *payload);
+int descriptors_load_terminals(uint32_t kind, struct reader *fields);
 int descriptors_enter_session(struct loader *loader, struct tracee *leader, uint32_t guest_sid);
 
 /* Notes which of a command's descriptors lead outside. `first` is the sandbox's own command. */

@@ -141,6 +141,7 @@ static int find_target(struct search *search)
 	const struct table *table = &search->saving->table;
 	int found = 0;
 
+	search->holder = search->holders.members[0];
 	for (size_t i = 0; found == 0 && i < search->holders.count; i++) {
 		search->holder = search->holders.members[i];
 		search->target = table_find(table, search->holder->task, search->interest->number);

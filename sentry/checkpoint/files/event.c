@@ -91,7 +91,7 @@ static int save_timerfd(struct saving *saving, const struct descriptor *descript
 	 */
 	int err = check(timerfd_gettime(fd, &setting));
 
-	if (err == 0)
+	if (err >= 0)
 		err = descriptor_read_info(descriptor, &info);
 	if (err < 0)
 		return err;

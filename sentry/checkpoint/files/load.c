@@ -110,7 +110,8 @@ static int load_holders(struct loader *loader, struct reader *fields)
 		const struct holder holder = holder_take(fields);
 		const bool close_on_exec = reader_u32(fields);
 
-		err = fields->failed ? -EBADMSG : give(loader, holder, close_on_exec);
+		err = fields->failed || !holder.task ? -EBADMSG
+						     : give(loader, holder, close_on_exec);
 	}
 	return err;
 }

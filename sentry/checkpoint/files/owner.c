@@ -76,7 +76,7 @@ static int load_one(struct reader *fields)
 		/* This fails where a stream has become a file, which is always ready. */
 		SYSCALL(ioctl, fd, FIOASYNC, puppet_data()),
 	};
-	long results[ARRAY_SIZE(calls)];
+	long results[ARRAY_SIZE(calls)] = { 0 };
 	int err = task_write(holder.task, puppet_data(), &async, sizeof(async));
 
 	if (err == 0)

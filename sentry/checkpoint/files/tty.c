@@ -182,11 +182,12 @@ static int refill(int master, int slave, const struct termios2 *termios,
 		  const struct tty_data *data)
 {
 	const bool canonical = is_canonical(termios);
+	const tcflag_t modes =
+		canonical ? ICANON | IEXTEN : (termios->c_lflag & (ICANON | EXTPROC));
 	struct termios2 plain = { .c_cflag = termios->c_cflag,
 				  .c_ispeed = termios->c_ispeed,
 				  .c_ospeed = termios->c_ospeed,
-				  .c_lflag = canonical ? ICANON | IEXTEN
-						       : termios->c_lflag & (ICANON | EXTPROC),
+				  .c_lflag = modes,
 				  .c_cc = { [VEOF] = END_OF_FILE, [VLNEXT] = QUOTE, [VMIN] = 1 } };
 	autobuf struct buf typed = { 0 };
 	const size_t readable = canonical ? type_lines(&typed, data) : data->rest.length;
@@ -218,35 +219,56 @@ static void stop(int master, int slave, const struct termios2 *termios)
 		(void)ioctl(slave, TCXONC, TCOOFF);
 }
 
-/* Runs `work` on ends that do not block, and puts their settings back. */
-static int with_ends(int master, int slave, struct tty_data *out, const struct tty_data *in)
-{
-	const int master_flags = fcntl(master, F_GETFL), slave_flags = fcntl(slave, F_GETFL);
+/* Ends that do not block for a while, and what to put back afterwards. */
+struct loan {
+	int master, slave;
+	int master_flags, slave_flags;
 	struct termios2 termios;
+};
 
-	if (ioctl(slave, TCGETS2, &termios) < 0)
+static int borrow(struct loan *loan)
+{
+	loan->master_flags = fcntl(loan->master, F_GETFL);
+	loan->slave_flags = fcntl(loan->slave, F_GETFL);
+	if (ioctl(loan->slave, TCGETS2, &loan->termios) < 0)
 		return last_error();
-	(void)fcntl(master, F_SETFL, master_flags | O_NONBLOCK);
-	(void)fcntl(slave, F_SETFL, slave_flags | O_NONBLOCK);
+	(void)fcntl(loan->master, F_SETFL, loan->master_flags | O_NONBLOCK);
+	(void)fcntl(loan->slave, F_SETFL, loan->slave_flags | O_NONBLOCK);
+	return 0;
+}
 
-	const int err =
-		out ? drain(master, slave, &termios, out) : refill(master, slave, &termios, in);
-	(void)ioctl(slave, TCSETS2, &termios);
-	if (in && in->stopped)
-		stop(master, slave, &termios);
-	(void)fcntl(master, F_SETFL, master_flags);
-	(void)fcntl(slave, F_SETFL, slave_flags);
-	return err;
+static void give_back(const struct loan *loan, bool stopped)
+{
+	(void)ioctl(loan->slave, TCSETS2, &loan->termios);
+	if (stopped)
+		stop(loan->master, loan->slave, &loan->termios);
+	(void)fcntl(loan->master, F_SETFL, loan->master_flags);
+	(void)fcntl(loan->slave, F_SETFL, loan->slave_flags);
 }
 
 int tty_drain(int master, int slave, struct tty_data *data)
 {
-	return with_ends(master, slave, data, NULL);
+	struct loan loan = { .master = master, .slave = slave };
+	int err = borrow(&loan);
+
+	if (err < 0)
+		return err;
+	err = drain(master, slave, &loan.termios, data);
+	give_back(&loan, false);
+	return err;
 }
 
 int tty_refill(int master, int slave, const struct tty_data *data)
 {
+	struct loan loan = { .master = master, .slave = slave };
+
 	if (!data->lines.length && !data->rest.length && !data->output.length && !data->stopped)
 		return 0;
-	return with_ends(master, slave, NULL, data);
+
+	int err = borrow(&loan);
+	if (err < 0)
+		return err;
+	err = refill(master, slave, &loan.termios, data);
+	give_back(&loan, data->stopped);
+	return err;
 }
