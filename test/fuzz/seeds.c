@@ -235,9 +235,9 @@ static void save_open_files(void)
 	const unsigned int data = 0x0a636261;
 	autobuf struct buf seed = { 0 };
 
-	put_part(&seed, PART_NAMED_INODE, "s444", "/dir", S_IFDIR, 0, DEMAND_NONE);
-	put_part(&seed, PART_NAMED_INODE, "s444", "/dir/file", S_IFREG, 0, DEMAND_PRIVATE);
-	put_part(&seed, PART_NAMED_INODE, "s444", "/dir/fifo", S_IFIFO, 0, DEMAND_NONE);
+	put_part(&seed, PART_NAMED_INODE, "s4844", "/dir", S_IFDIR, 0, 0, DEMAND_NONE);
+	put_part(&seed, PART_NAMED_INODE, "s4844", "/dir/file", S_IFREG, 0, 0, DEMAND_PRIVATE);
+	put_part(&seed, PART_NAMED_INODE, "s4844", "/dir/fifo", S_IFIFO, 0, 0, DEMAND_NONE);
 	put_part(&seed, PART_UNLINKED_INODE, "ss4448848444s44", "/dir", "gone", S_IFREG | 0644, 0,
 		 0, 9, 1, 2, 3, 4, F_SEAL_GROW, 1, "user.a", 4, data);
 	put_part(&seed, PART_COPIED_INODE, "4", 2);
