@@ -53,6 +53,7 @@ enum trunk_type {
 	TRUNK_STAND_INS, /* from the sentry: with a memfd of them, oldest first */
 
 	TRUNK_NARROW, /* from runsbx: a string, for narrowing_set(); answered by DONE */
+	TRUNK_TALLY,  /* from runsbx; the answer has u64 passages_made() and passages_open() */
 };
 
 struct trunk_message {

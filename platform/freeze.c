@@ -200,3 +200,9 @@ void freeze_end(void)
 	}
 	tracee_collect_soon();
 }
+
+void freeze_end_in_pause(void)
+{
+	was_paused = true;
+	freeze_end();
+}

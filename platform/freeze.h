@@ -40,3 +40,6 @@ void freeze_set_portable_regs(struct tracee *tracee, const struct regs *regs);
 
 /* Lets every thread go on, or pauses them again if they were paused. */
 void freeze_end(void);
+
+/* The same, but pauses them in any case. */
+void freeze_end_in_pause(void);

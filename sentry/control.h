@@ -99,6 +99,17 @@ enum control_type {
 	 * difference has a meaning; bytes as --memory counts them; and bytes as --disk does.
 	 */
 	CONTROL_USAGE,
+	/*
+	 * Answered by DONE with three u64: the processor time of the guests that are alive, in
+	 * nanoseconds; how many processes there have been; and bytes as --disk counts them.
+	 */
+	CONTROL_ACTIVITY,
+	/*
+	 * Answered by DONE with three u64: nanoseconds since the last command or copy ended, or 0
+	 * during one; how many connections to or from the outside there have been; and how many of
+	 * those are still open at their far end.
+	 */
+	CONTROL_TRAFFIC,
 
 	CONTROL_TYPE_LIMIT,
 };
@@ -117,6 +128,7 @@ enum checkpoint_flag {
 enum restore_flag {
 	/* Processes may be of any user, even where that reads more than the sandbox's own user. */
 	RESTORE_ANY_USER = 1 << 0,
+	RESTORE_PAUSED = 1 << 1, /* no guest runs before CONTROL_RESUME */
 };
 
 enum export_kind {

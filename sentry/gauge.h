@@ -4,3 +4,4 @@
 #include "sentry/requests.h"
 
 void gauge_serve(struct request *request);
+void gauge_serve_activity(struct request *request);

@@ -395,7 +395,10 @@ static void on_founder(pid_t pid, enum spawn_step failed_step)
 	struct task *command = restore_processes(founder);
 	if (command)
 		jobs_adopt_first(command);
-	freeze_end();
+	if (restore_ends_paused())
+		freeze_end_in_pause();
+	else
+		freeze_end();
 	limits_sample();
 	control_send(CONTROL_FD, CONTROL_STARTED, NULL, NULL, 0);
 }

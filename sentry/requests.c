@@ -20,10 +20,15 @@ static const struct {
 	/* Ends the request, now or later. */
 	void (*serve)(struct request *request);
 } handlers[] = {
-	{ CONTROL_EXEC, jobs_serve_exec },      { CONTROL_PAUSE, jobs_serve_pause },
-	{ CONTROL_RESUME, jobs_serve_pause },   { CONTROL_EXPORT, files_serve_export },
-	{ CONTROL_IMPORT, files_serve_import }, { CONTROL_APPLIED, files_serve_applied },
-	{ CONTROL_USAGE, gauge_serve },         { CONTROL_CHECKPOINT, save_serve },
+	{ CONTROL_EXEC, jobs_serve_exec },
+	{ CONTROL_PAUSE, jobs_serve_pause },
+	{ CONTROL_RESUME, jobs_serve_pause },
+	{ CONTROL_EXPORT, files_serve_export },
+	{ CONTROL_IMPORT, files_serve_import },
+	{ CONTROL_APPLIED, files_serve_applied },
+	{ CONTROL_USAGE, gauge_serve },
+	{ CONTROL_CHECKPOINT, save_serve },
+	{ CONTROL_ACTIVITY, gauge_serve_activity },
 };
 
 void request_reply(struct request *request, enum control_type type, const struct buf *payload,

@@ -16,6 +16,7 @@
 static struct hash_table by_pid;
 static struct list processes;
 static size_t task_count, clone_count, zombie_count;
+static uint64_t births;
 static uint64_t last_memory_id;
 
 struct task *task_find(pid_t tid)
@@ -131,6 +132,7 @@ static struct process *process_new(pid_t pid, const struct process *parent)
 	}
 	hash_insert(&by_pid, &process->link, (uint64_t)pid);
 	list_append(&processes, &process->sibling);
+	births++;
 	return process;
 }
 
@@ -158,6 +160,11 @@ struct task *task_create_first(pid_t pid, struct cred *cred, struct fs_context *
 	struct task *task = task_new(pid, process_new(pid, NULL), cred, fs);
 	fast_path_enter(task, NULL, 0);
 	return task;
+}
+
+uint64_t process_births(void)
+{
+	return births;
 }
 
 size_t task_total(void)

@@ -110,6 +110,9 @@ void task_end_clone(struct task *task);
 /* How many threads there are. */
 size_t task_total(void);
 
+/* How many processes there have been. */
+uint64_t process_births(void);
+
 /* Whether threads, zombies and clones under way come to `limit`. */
 bool task_count_reaches(size_t limit);
 

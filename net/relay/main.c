@@ -203,12 +203,24 @@ static int narrow(struct trunk *trunk, struct reader *fields)
 	return 0;
 }
 
+static int tally(struct trunk *trunk)
+{
+	autobuf struct buf answer = { 0 };
+
+	buf_put_u64(&answer, passages_made());
+	buf_put_u64(&answer, passages_open());
+	trunk_post(trunk, TRUNK_TALLY, &answer, -1);
+	return 0;
+}
+
 static int from_runsbx(struct trunk *trunk, struct trunk_message *message)
 {
 	autobuf struct buf why = { 0 };
 
 	if (message->type == TRUNK_NARROW)
 		return narrow(trunk, &message->fields);
+	if (message->type == TRUNK_TALLY)
+		return tally(trunk);
 	if (message->type == TRUNK_ANSWER) {
 		/* The request may have run out a moment ago. */
 		(void)ask_answer(&message->fields);

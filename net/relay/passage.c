@@ -1,10 +1,14 @@
 #include "net/relay/passage.h"
 
+#include <poll.h>
+#include <sys/ioctl.h>
+
 #include "net/narrowing.h"
 #include "net/relay/relay.h"
 
 static struct list passages;
 static size_t count, most;
+static uint64_t made;
 
 void passages_set_limit(size_t limit)
 {
@@ -27,6 +31,7 @@ struct passage *passage_new(void)
 	passage->journey = journey_new();
 	list_append(&passages, &passage->link);
 	count++;
+	made++;
 	return passage;
 }
 
@@ -42,6 +47,32 @@ void passages_narrow(void)
 			(void)shutdown(passage->guest, SHUT_RDWR);
 		}
 	}
+}
+
+uint64_t passages_made(void)
+{
+	return made;
+}
+
+/* A client's pool may hold such a one for ever. While the guest has room, the relay holds nothing.
+ */
+static bool is_spent(const struct passage *passage)
+{
+	struct pollfd slots[] = { { .fd = passage->server, .events = POLLRDHUP },
+				  { .fd = passage->guest, .events = POLLOUT } };
+	int unread;
+
+	return poll(slots, ARRAY_SIZE(slots), 0) == ARRAY_SIZE(slots) &&
+	       ioctl(passage->server, FIONREAD, &unread) == 0 && unread == 0;
+}
+
+uint64_t passages_open(void)
+{
+	uint64_t open = 0;
+
+	list_for_each(passage, &passages, struct passage, link)
+		open += !is_spent(passage);
+	return open;
 }
 
 void passage_unmark(struct passage *passage)

@@ -51,3 +51,7 @@ size_t passage_count(void);
 
 /* Breaks the outward ones that --narrow-net refuses by now. */
 void passages_narrow(void);
+
+/* How many there have been, and how many can still bring a guest something. */
+uint64_t passages_made(void);
+uint64_t passages_open(void);

@@ -21,6 +21,11 @@ void restore_expect(int socket, uint32_t flags)
 	restore_flags = flags;
 }
 
+bool restore_ends_paused(void)
+{
+	return restore_flags & RESTORE_PAUSED;
+}
+
 bool restore_is_expected(void)
 {
 	return loader.socket >= 0;

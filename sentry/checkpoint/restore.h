@@ -7,6 +7,7 @@
 /* CONTROL_RESTORE. Takes over `socket`. */
 void restore_expect(int socket, uint32_t flags);
 bool restore_is_expected(void);
+bool restore_ends_paused(void);
 
 /* Whether the checkpoint must be kept to the rights of `user`, the sandbox's own. */
 bool restore_is_confined(const struct cred *user);

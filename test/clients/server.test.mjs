@@ -203,7 +203,8 @@ test('a restart loses no sandbox', async (context) => {
     assert.deepEqual(await Sandbox.listSnapshots().nextItems(), [snapshot]);
   }
   await kept.setTimeout(0);
-  await until(async () => (await server.list()).length === 1);
+  await until(async () => (await server.list()).length === 0);
+  assert.equal(await (await Sandbox.connect(paused.sandboxId)).isRunning(), true);
 });
 
 test('SIGTERM cuts a stream, and its command goes on', async (context) => {
@@ -232,7 +233,7 @@ test('files of version 1 are read, and others left alone', async (context) => {
   fs.cpSync(path.join(SOURCE, 'test/clients/fixtures'), path.join(server.state, 'serve.d'), { recursive: true });
   await server.runsbx('exec', id, 'sh', '-c', 'echo kept >/tmp/f');
   await server.runsbx('tar', id, '--file', `state/serve.d/${snapshot}.tar`);
-  const later = server.write('state/serve.d/later.sandbox', '{"version": 2}');
+  const later = server.write('state/serve.d/later.sandbox', '{"version": 99}');
   server.write('state/serve.d/broken.sandbox', '{"version": 1, "access_token": ""}');
   await server.start();
 
@@ -244,7 +245,7 @@ test('files of version 1 are read, and others left alone', async (context) => {
 
   const { sandboxId } = await Sandbox.create('first');
   assert.equal((await server.runsbx('exec', sandboxId, 'sh', '-c', 'echo $A $(cat /tmp/f)')).stdout, '1 kept\n');
-  await until(() => /broken.sandbox is damaged.*later.sandbox is of version 2/s.test(server.log));
+  await until(() => /broken.sandbox is damaged.*later.sandbox is of version 99/s.test(server.log));
   assert.ok(fs.existsSync(later));
 });
 

@@ -169,3 +169,39 @@ def test_killing_one_leaves_the_other(cluster):
         return [(await failure(Sandbox.connect('{lost}'))).split(':')[0],
             await shell(await Sandbox.create('{snapshot["snapshotId"]}'), 'cat name')]"""),
          ["SandboxNotFoundError", lost])
+
+
+def test_saved_sandboxes_outlive_their_container(cluster):
+    cluster.restart(words=["--save-idle=1s"])
+    replica = cluster.replicas[0]
+    alone = len(replica.processes())
+
+    def leave(script, ending=""):
+        return cluster.sdk(f"""
+            const sandbox = await createOn(0);
+            await sandbox.runCode('answer = 42');
+            const {{ pid }} = await sandbox.commands.run('{script}', {{
+                background: true, timeoutMs: 0, user: 'root' }});
+            {ending}
+            return [sandbox.sandboxId, pid]""")
+
+    def check(name, pid):
+        same(cluster.sdk(f"""
+            const sandbox = await Sandbox.connect('{name}');
+            return [(await sandbox.runCode('answer')).text, await shell(sandbox, 'ls -d /proc/{pid}'),
+                (await sandbox.commands.list()).some(({{ pid }}) => pid === {pid})]"""),
+             ["42", f"/proc/{pid}\n", True])
+
+    saved = [leave("sleep 600", "await sandbox.pause();"), leave("sleep 600")]
+    until(lambda: len(replica.processes()) == alone)
+    replica.stop(signal.SIGKILL)
+    replica.start().await_ready()
+    for sandbox in saved:
+        check(*sandbox)
+
+    saved.append(leave("while ((SECONDS < 200)); do :; done"))
+    replica.stop(signal.SIGTERM)
+    same(replica.process.returncode, 0)
+    replica.start().await_ready()
+    for sandbox in saved:
+        check(*sandbox)

@@ -14,6 +14,8 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
+      # Time for --save-on-exit to write all the memory of a full replica, at 60 MB a second.
+      terminationGracePeriodSeconds: 300
       nodeSelector: {kubernetes.io/arch: amd64, kubernetes.io/os: linux}
       topologySpreadConstraints:
         - maxSkew: 1
@@ -39,6 +41,7 @@ spec:
             - --api-key-file=/run/secrets/runsbx/key
             - --policy=/etc/runsbx/sandbox.policy
             - --max-sandboxes=15
+            - --save-on-exit
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
@@ -48,7 +51,7 @@ spec:
             httpGet: {path: /health, port: api}
             periodSeconds: 2
             timeoutSeconds: 5
-          # A restart ends every running sandbox, so a busy replica gets two minutes.
+          # A restart interrupts every sandbox, so a busy replica gets two minutes.
           livenessProbe:
             httpGet: {path: /health, port: api}
             periodSeconds: 15

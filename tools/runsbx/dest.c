@@ -63,7 +63,7 @@ int dest_name_temporary(char temporary[DEST_TEMPORARY_SIZE])
 
 	if (getrandom(&random, sizeof(random), 0) < 0)
 		return last_error();
-	format_into(temporary, DEST_TEMPORARY_SIZE, ".runsbx-%016lx", random);
+	format_into(temporary, DEST_TEMPORARY_SIZE, DEST_TEMPORARY_PREFIX "%016lx", random);
 	return 0;
 }
 

@@ -11,6 +11,7 @@
 
 #include <sys/stat.h>
 
+#define DEST_TEMPORARY_PREFIX ".runsbx-"
 #define DEST_TEMPORARY_SIZE 32
 
 struct dest_entry {

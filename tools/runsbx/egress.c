@@ -15,6 +15,7 @@
 /* How long a slow server gets to take what the guests wrote before they ended. */
 #define DRAIN_NS (10 * NS_PER_SEC)
 
+#define TALLY_PATIENCE_NS NS_PER_SEC
 #define NARROW_PATIENCE_NS (10 * NS_PER_SEC)
 
 /* As in curl, the lower case comes first. */
@@ -212,6 +213,10 @@ static bool hear_relay(struct egress *egress)
 	if (err < 0) {
 		close_fd(&egress->relay.socket);
 		prompt_close(&egress->prompt);
+	} else if (message.type == TRUNK_TALLY && egress->tallies_due > 0) {
+		egress->connections_made = reader_u64(&message.fields);
+		egress->connections_open = reader_u64(&message.fields);
+		egress->tallies_due--;
 	} else if (message.type == TRUNK_ANSWERED) {
 		prompt_withdraw(&egress->prompt, reader_u32(&message.fields));
 	} else if (message.type == TRUNK_REQUEST &&
@@ -254,6 +259,24 @@ bool egress_narrow(struct run *run, struct control_message *request, int connect
 	run->egress.narrowing = xstrdup(list);
 	(void)control_send(connection, CONTROL_DONE, NULL, NULL, 0);
 	return false;
+}
+
+bool egress_tally(struct egress *egress)
+{
+	const int64_t deadline = monotonic_ns() + TALLY_PATIENCE_NS;
+	struct pollfd slot = { .fd = egress->relay.socket, .events = POLLIN };
+
+	if (slot.fd < 0) {
+		egress->connections_open = 0;
+		return true;
+	}
+	if (trunk_send(slot.fd, TRUNK_TALLY, NULL, -1, MSG_DONTWAIT) < 0)
+		return false;
+	egress->tallies_due++;
+	while (egress->tallies_due && egress->relay.socket >= 0 &&
+	       poll_until(&slot, 1, deadline) > 0)
+		(void)hear_relay(egress);
+	return egress->tallies_due == 0;
 }
 
 void egress_step(struct egress *egress, const struct pollfd slots[EGRESS_SLOTS])

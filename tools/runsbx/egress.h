@@ -15,6 +15,8 @@ struct egress {
 	bool names_loopback;
 	char *narrowing; /* what has replaced --narrow-net, or NULL */
 	struct prompt prompt;
+	/* The relay's last TRUNK_TALLY, and how many it still owes. */
+	uint64_t connections_made, connections_open, tallies_due;
 
 	/* With --ask-net: the socket for `runsbx approve`, in the state folder. */
 	int folder, listener;
@@ -38,6 +40,9 @@ void egress_step(struct egress *egress, const struct pollfd slots[EGRESS_SLOTS])
 
 /* Serves CONTROL_NARROW. */
 bool egress_narrow(struct run *run, struct control_message *request, int connection);
+
+/* Brings the counts of connections up to date. Returns false if the relay does not answer. */
+bool egress_tally(struct egress *egress);
 
 /* With the guests gone: lets the relay send what they wrote last. Fails if it had died. */
 int egress_finish(struct run *run, struct buf *why);

@@ -679,6 +679,12 @@ const struct flag flags[] = {
 		.verb_only = true,
 	},
 	{
+		.name = "paused",
+		.help = "with restore, run nothing until runsbx resume",
+		SETS(paused),
+		.verb_only = true,
+	},
+	{
 		.name = "memory",
 		.help = "with fork, copy its processes too",
 		SETS(with_memory),
@@ -838,6 +844,28 @@ const struct flag flags[] = {
 		.help = "take N requests a second for a key (default: 2000)",
 		.expects = A_COUNT,
 		.set = set_max_rate,
+		.verb_only = true,
+	},
+	{
+		.name = "max-saved",
+		.value = "SIZE",
+		.help = "keep SIZE of checkpoints at most (default: 32G)",
+		.expects = "a size, such as 500M or 32G, or 0 for none",
+		.set = set_max_saved,
+		.verb_only = true,
+	},
+	{
+		.name = "save-idle",
+		.value = "TIME",
+		.help = "checkpoint a sandbox idle for TIME (default: 5m)",
+		.expects = "a time, such as 90, 10m or 2h, or never",
+		.set = set_save_idle,
+		.verb_only = true,
+	},
+	{
+		.name = "save-on-exit",
+		.help = "checkpoint every sandbox before the server exits",
+		SETS(serve.save_on_exit),
 		.verb_only = true,
 	},
 	{

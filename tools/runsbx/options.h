@@ -30,7 +30,7 @@ struct options {
 	bool show_denied;
 	const char *import_tar, *export_tar, *sync_tar, *file;
 	const char *key_file;
-	bool leave_running, any_user, with_memory;
+	bool leave_running, any_user, paused, with_memory;
 	struct strlist kept, only;
 	bool review, patch, dry_run;
 	int64_t timeout_ns;  /* 0 for none */

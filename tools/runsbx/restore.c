@@ -86,7 +86,8 @@ int restore_before_command(struct run *run, struct buf *why)
 	if (!restore->wanted)
 		return 0;
 	/* A fork has its parent's flags, so it reads nothing that the parent could not. */
-	buf_put_u32(&payload, restore->parent || run->options->any_user ? RESTORE_ANY_USER : 0);
+	buf_put_u32(&payload, (restore->parent || run->options->any_user ? RESTORE_ANY_USER : 0) |
+				      (run->options->paused ? RESTORE_PAUSED : 0));
 
 	int err = control_send(run->sentry.socket, CONTROL_LAYER, NULL, &end->layer, 1);
 	if (err == 0)

@@ -5,6 +5,7 @@
 
 #include "tools/runsbx/options.h"
 #include "tools/runsbx/state.h"
+#include "tools/runsbx/values.h"
 
 #define MAX_COUNT 1000000
 
@@ -106,4 +107,21 @@ int set_max_connections(struct options *options, const char *value)
 int set_max_rate(struct options *options, const char *value)
 {
 	return read_count(value, &options->serve.max_rate);
+}
+
+int set_max_saved(struct options *options, const char *value)
+{
+	options->serve.has_max_saved = true;
+	return parse_size(value, &options->serve.max_saved);
+}
+
+/* 0 could be meant either way. */
+int set_save_idle(struct options *options, const char *value)
+{
+	int64_t *ns = &options->serve.save_idle_ns;
+
+	*ns = SAVE_NEVER;
+
+	const int err = streq(value, "never") ? 0 : parse_duration(value, ns);
+	return err == 0 && *ns == 0 ? -EINVAL : err;
 }

@@ -8,6 +8,7 @@
 #define SERVE_HELPER "runsbx-serve"
 #define MAX_REPLICA_LENGTH 56
 #define MAX_TEMPLATE_NAME_LENGTH 64
+#define SAVE_NEVER INT64_MAX
 
 struct options;
 
@@ -23,6 +24,9 @@ struct serve_options {
 	const char *key_file, *tls_cert, *tls_key, *replica;
 	struct strlist templates; /* NAME=[POLICY][,IMAGE] */
 	uint32_t max_sandboxes, max_snapshots, max_connections, max_rate;
+	uint64_t max_saved;
+	int64_t save_idle_ns; /* or SAVE_NEVER */
+	bool has_max_saved, save_on_exit;
 };
 
 int set_listen(struct options *options, const char *value);
@@ -35,6 +39,8 @@ int set_max_sandboxes(struct options *options, const char *value);
 int set_max_snapshots(struct options *options, const char *value);
 int set_max_connections(struct options *options, const char *value);
 int set_max_rate(struct options *options, const char *value);
+int set_max_saved(struct options *options, const char *value);
+int set_save_idle(struct options *options, const char *value);
 
 /* How much of `text` could be the name of a template or a snapshot. */
 size_t template_name_length(const char *text);

@@ -47,6 +47,7 @@ struct request_route {
 	bool (*serve)(struct run *run, struct control_message *request, int connection);
 	enum control_type type;
 	bool to_sentry;
+	bool only_looks; /* so the sandbox stays idle */
 };
 
 static bool refuse(const struct run *run, int connection, const char *reason)
@@ -120,6 +121,26 @@ static bool tell_status(struct run *run, struct control_message *request, int co
 	return false;
 }
 
+static int64_t last_use(const struct server *server)
+{
+	return MAX(server->idle_since, server->run->start);
+}
+
+static bool tell_traffic(struct run *run, struct control_message *request, int connection)
+{
+	const struct server *server = run->server;
+	autobuf struct buf payload = { 0 };
+
+	if (!egress_tally(&run->egress))
+		return refuse(run, connection, "has a relay that does not answer; try again");
+	buf_put_u64(&payload,
+		    server->busy_count ? 0 : (uint64_t)(monotonic_ns() - last_use(server)));
+	buf_put_u64(&payload, run->egress.connections_made);
+	buf_put_u64(&payload, run->egress.connections_open);
+	(void)control_send(connection, CONTROL_DONE, &payload, NULL, 0);
+	return false;
+}
+
 static bool await_end(struct run *run, struct control_message *request, int connection)
 {
 	if (run->server->state != SANDBOX_STOPPED)
@@ -174,7 +195,9 @@ static const struct request_route routes[] = {
 	{ .type = CONTROL_APPLIED, .to_sentry = true },
 	{ .type = CONTROL_DESCRIBE, .serve = fork_describe },
 	{ .type = CONTROL_AUDIT, .serve = audit_admit },
-	{ .type = CONTROL_USAGE, .to_sentry = true },
+	{ .type = CONTROL_USAGE, .to_sentry = true, .only_looks = true },
+	{ .type = CONTROL_ACTIVITY, .to_sentry = true, .only_looks = true },
+	{ .type = CONTROL_TRAFFIC, .serve = tell_traffic },
 	{ .type = CONTROL_NARROW, .serve = egress_narrow },
 	{ .type = CONTROL_STATUS, .serve = tell_status },
 	{ .type = CONTROL_WAIT, .serve = await_end },
@@ -217,7 +240,7 @@ static void drop(struct server *server, struct connection *connection)
 		server->saving = false;
 		server_proceed(server);
 	}
-	if (connection->served && connection->route->to_sentry) {
+	if (connection->served && connection->route->to_sentry && !connection->route->only_looks) {
 		server->busy_count--;
 		server->idle_since = monotonic_ns();
 	}
@@ -242,7 +265,7 @@ static bool hand_to_sentry(struct server *server, struct connection *connection)
 		return false;
 	if (control_send(run->sentry.socket, CONTROL_CONNECT, NULL, &connection->fd, 1) < 0)
 		return refuse(run, connection->fd, "has lost its files; delete it");
-	server->busy_count++;
+	server->busy_count += !route->only_looks;
 	server->saving = route->type == CONTROL_CHECKPOINT;
 	return true;
 }
@@ -330,7 +353,7 @@ int64_t server_idle_deadline(const struct server *server)
 	if (!server || !server->run->options->idle_timeout_ns || server->busy_count > 0 ||
 	    server->state == SANDBOX_PAUSED)
 		return NEVER;
-	return MAX(server->idle_since, server->run->start) + server->run->options->idle_timeout_ns;
+	return last_use(server) + server->run->options->idle_timeout_ns;
 }
 
 int server_open(struct run *run, struct buf *why)
@@ -341,6 +364,7 @@ int server_open(struct run *run, struct buf *why)
 
 	struct server *server = run->server = xcalloc(1, sizeof(*server));
 	*server = (struct server){ .run = run, .listener = -1, .epoll = -1, .created = time(NULL) };
+	server->state = run->options->paused ? SANDBOX_PAUSED : SANDBOX_RUNNING;
 	server->folder = state_open(true, why);
 	if (server->folder < 0)
 		return server->folder;

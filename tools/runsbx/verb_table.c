@@ -31,7 +31,7 @@ const struct verb verbs[] = {
 	  .flags = "file key-file leave-running" },
 	{ "restore", "ID --file F [FLAGS] [--detach]", "start a sandbox from such a checkpoint",
 	  verb_restore, .least = 1, .most = 1, .plans_sandbox = true,
-	  .flags = "file key-file any-user detach" },
+	  .flags = "file key-file any-user paused detach" },
 	{ "tar", "ID [--file F]", "write its changes as an OCI layer", verb_tar, .least = 1,
 	  .most = 1, .flags = "file" },
 	{ "cp", "SRC DST", "copy files in or out; ID:PATH is in a sandbox", verb_cp, .least = 2,
@@ -56,7 +56,8 @@ const struct verb verbs[] = {
 	{ "serve", "[FLAGS] [--listen ADDR:PORT]", "serve E2B's HTTP API, with FLAGS as the policy",
 	  verb_serve, .most = 0, .plans_sandbox = true,
 	  .flags = "listen api-key-file tls-cert tls-key replica template max-sandboxes "
-		   "max-snapshots max-connections max-rate" },
+		   "max-snapshots max-connections max-rate max-saved save-idle save-on-exit "
+		   "key-file" },
 	{ "mcp", "[FLAGS]", "give an MCP client tools in a sandbox with FLAGS", verb_mcp, .most = 0,
 	  .plans_sandbox = true, .flags = "sandbox-name" },
 	{ "doctor", "[--json]", "check what this host offers a sandbox", verb_doctor, .most = ANY,

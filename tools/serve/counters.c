@@ -1,9 +1,11 @@
 #include "tools/serve/counters.h"
 
 #include "tools/serve/connection.h"
+#include "tools/serve/depot.h"
 #include "tools/serve/lock.h"
 #include "tools/serve/registry.h"
 #include "tools/serve/settings.h"
+#include "tools/serve/store.h"
 
 #define STATUS_LIMIT 600
 
@@ -92,6 +94,22 @@ static void describe_sandboxes(struct buf *out)
 	sample(out, "sandboxes_ended_total", "{cause=\"other\"}", counters[COUNT_ENDED]);
 }
 
+static void describe_checkpoints(struct buf *out)
+{
+	autolist struct strlist saved = { 0 };
+
+	store_list(CHECKPOINT_KIND, &saved);
+	single(out, "sandboxes_saved", "Sandboxes that are a checkpoint on disk.", saved.count);
+	single(out, "saved_bytes", "The size of all checkpoints.", depot_bytes());
+	single(out, "saved_bytes_limit", "The value of --max-saved.", settings.max_saved);
+	head(out, "checkpoints_total", "counter", "Checkpoints of sandboxes, and for snapshots.");
+	sample(out, "checkpoints_total", "{result=\"ok\"}", counters[COUNT_CHECKPOINTS]);
+	sample(out, "checkpoints_total", "{result=\"failed\"}", counters[COUNT_FAILED_CHECKPOINTS]);
+	head(out, "restores_total", "counter", "Restores from those.");
+	sample(out, "restores_total", "{result=\"ok\"}", counters[COUNT_RESTORES]);
+	sample(out, "restores_total", "{result=\"failed\"}", counters[COUNT_FAILED_RESTORES]);
+}
+
 static char *labels_of(const struct http_route *route)
 {
 	if (!route)
@@ -138,6 +156,7 @@ static int tell_counters(struct request *request)
 	autobuf struct buf out = { 0 };
 
 	describe_sandboxes(&out);
+	describe_checkpoints(&out);
 	single(&out, "connections", "Open connections.", connections_count());
 	single(&out, "connections_limit", "The value of --max-connections.",
 	       settings.max_connections);

@@ -13,8 +13,10 @@
 #include "tools/runsbx/policy_file.h"
 #include "tools/serve/network.h"
 #include "tools/serve/settings.h"
+#include "tools/serve/store.h"
 
 #define POLICY_FD 3
+#define WORK_LOCK_FD 4
 #define POLICY_FLAG "--policy=/dev/fd/3"
 #define MAX_COMPLAINT_BYTES 65536
 
@@ -107,6 +109,7 @@ static pid_t spawn(const char *const *argv, int errors, int policy)
 	const int err =
 		posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO)
 			?: posix_spawn_file_actions_adddup2(&actions, policy, POLICY_FD)
+			?: posix_spawn_file_actions_adddup2(&actions, store_work_lock(), WORK_LOCK_FD)
 			?: posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0)
 			?: posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0)
 			?: posix_spawn(&pid, settings.runsbx, &actions, &attributes, (char *const *)argv, environ);
@@ -194,6 +197,56 @@ int launch_sandbox(const struct record *record, const char *archive, struct buf 
 	return invocation_run(&invocation, why);
 }
 
+static void add_file(struct invocation *invocation, const char *file)
+{
+	invocation_add(invocation, "--file=%s", file);
+	if (settings.checkpoint_key)
+		invocation_add(invocation, "--key-file=%s", settings.checkpoint_key);
+}
+
+/* A restore starts these anew, which must not give a sandbox more than it was to have. */
+static void add_time_left(struct invocation *invocation, const struct record *record)
+{
+	const struct template *template = template_find(record->template);
+	const int64_t life_ms = MIN(record_life_left_ms(record), template->lifetime_ms);
+	const int64_t cpu_ms = (int64_t) template->options.config.limits.cpu_time_ms;
+
+	invocation_add(invocation, "--timeout=%jdms", (intmax_t)MAX(life_ms, 1));
+	if (cpu_ms)
+		invocation_add(invocation, "--cpu-time=%jdms",
+			       (intmax_t)MAX(cpu_ms - record->earlier_cpu_ms, 1));
+}
+
+int launch_restore(const struct record *record, const char *file, bool paused, struct buf *why)
+{
+	autoinvocation struct invocation invocation = { 0 };
+
+	invocation_add(&invocation, "restore");
+	invocation_add(&invocation, "%s", record->id);
+	invocation_add(&invocation, "--detach");
+	if (paused)
+		invocation_add(&invocation, "--paused");
+	add_file(&invocation, file);
+
+	const int err = invocation_describe(&invocation, record, why);
+	if (err < 0)
+		return err;
+	add_time_left(&invocation, record);
+	return invocation_run(&invocation, why);
+}
+
+int launch_checkpoint(const char *id, const char *file, bool leave_running, struct buf *why)
+{
+	autoinvocation struct invocation invocation = { 0 };
+
+	invocation_add(&invocation, "checkpoint");
+	invocation_add(&invocation, "%s", id);
+	if (leave_running)
+		invocation_add(&invocation, "--leave-running");
+	add_file(&invocation, file);
+	return invocation_run(&invocation, why);
+}
+
 int launch_fork(const struct record *record, const char *parent, bool with_memory, struct buf *why)
 {
 	autoinvocation struct invocation invocation = { 0 };
@@ -204,6 +257,8 @@ int launch_fork(const struct record *record, const char *parent, bool with_memor
 	invocation_add(&invocation, "--detach");
 	if (with_memory)
 		invocation_add(&invocation, "--memory");
+	/* A parent that was restored has only what was left of it. */
+	invocation_add(&invocation, "--timeout=%jdms", (intmax_t)record->lifetime_ms);
 	add_labels(&invocation, record);
 	return invocation_run(&invocation, why);
 }

@@ -35,5 +35,10 @@ int launch_trial(const struct template *template, struct buf *why);
 /* Starts the record's sandbox, detached. `archive` holds its files, or is NULL. */
 int launch_sandbox(const struct record *record, const char *archive, struct buf *why);
 
+/* Starts it from a checkpoint, with what is left of its time. */
+int launch_restore(const struct record *record, const char *file, bool paused, struct buf *why);
+
+int launch_checkpoint(const char *id, const char *file, bool leave_running, struct buf *why);
+
 /* Starts it as a fork of `parent`. */
 int launch_fork(const struct record *record, const char *parent, bool with_memory, struct buf *why);

@@ -107,7 +107,7 @@ static bool await_none(size_t (*remaining)(void))
 	return remaining() == 0;
 }
 
-void listener_stop(void)
+bool listener_stop(void)
 {
 	/* Its thread may still be polling the socket, which is therefore not closed. */
 	(void)MHD_quiesce_daemon(server);
@@ -116,6 +116,7 @@ void listener_stop(void)
 	connections_cut(INT64_MAX);
 	/* Else it would wait for a handler that is stuck, and all is on disk without that. */
 	if (!await_none(connections_count))
-		_exit(EXIT_SUCCESS);
+		return false;
 	MHD_stop_daemon(server);
+	return true;
 }

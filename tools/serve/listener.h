@@ -9,5 +9,6 @@ int listener_open(struct buf *why);
 /* Adds the server's URL to `url`. */
 int listener_start(struct buf *url, struct buf *why);
 
-/* Takes no more connections, lets control requests finish, and then cuts all the rest. */
-void listener_stop(void);
+/* Takes no more connections, lets control requests finish, and then cuts all the rest. Returns
+ * false if a handler is stuck, whose thread then still runs. */
+bool listener_stop(void);

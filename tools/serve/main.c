@@ -8,9 +8,12 @@
 #include "tools/runsbx/handover.h"
 #include "tools/runsbx/message.h"
 #include "tools/serve/connection.h"
+#include "tools/serve/depot.h"
 #include "tools/serve/listener.h"
+#include "tools/serve/log.h"
 #include "tools/serve/reaper.h"
 #include "tools/serve/sandbox.h"
+#include "tools/serve/saver.h"
 #include "tools/serve/settings.h"
 #include "tools/serve/snapshots.h"
 #include "tools/serve/store.h"
@@ -98,16 +101,32 @@ static int start(struct buf *url, struct buf *why)
 		err = reaper_open(why);
 	if (err < 0)
 		return err;
+	depot_open();
 	sandboxes_recover();
 	snapshots_recover();
-	err = listener_start(url, why);
-	return err < 0 ? err : reaper_start(why);
+	return listener_start(url, why) ?: reaper_start(why) ?: saver_start(why);
 }
 
 static int give_up(const struct buf *why)
 {
 	complain(why->data);
 	return EXIT_RUNSBX_FAILED;
+}
+
+static int stop(void)
+{
+	const bool is_quiet = listener_stop();
+
+	reaper_stop();
+
+	const size_t unsaved = saver_stop();
+	const int status = unsaved ? EXIT_RUNSBX_FAILED : EXIT_SUCCESS;
+	if (unsaved)
+		log_trouble("%zu of the sandboxes could not be saved, and end with this host",
+			    unsaved);
+	if (!is_quiet)
+		_exit(status);
+	return status;
 }
 
 int main(int argc, char **argv)
@@ -134,7 +153,5 @@ int main(int argc, char **argv)
 	(void)write_waiting(STDOUT_FILENO, &url);
 	while (sigtimedwait(&ending, NULL, &(struct timespec){ .tv_nsec = TICK_NS }) < 0)
 		connections_cut(monotonic_ns());
-	listener_stop();
-	reaper_stop();
-	return EXIT_SUCCESS;
+	return stop();
 }

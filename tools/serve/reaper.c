@@ -66,7 +66,7 @@ static void review(uint64_t key)
 
 static bool is_due(const struct record *record, const void *now)
 {
-	return !record->paused && record->end_ms <= *(const int64_t *)now;
+	return (!record->paused || record->saved) && record->end_ms <= *(const int64_t *)now;
 }
 
 static void tick(void)

@@ -39,6 +39,12 @@ void record_christen(struct record *record, const char *request)
 	random_digits(record->traffic_token, RANDOM_DIGITS);
 	format_into(record->request, sizeof(record->request), "%s", request);
 	record->started_ms = now_ms();
+	record->paused = record->saved = record->interrupted = false;
+}
+
+int64_t record_life_left_ms(const struct record *record)
+{
+	return record->started_ms + record->lifetime_ms - now_ms();
 }
 
 struct record record_copy(const struct record *record)
@@ -59,7 +65,7 @@ void record_free(struct record *record)
 int record_save(const struct record *record, struct buf *why)
 {
 	/* clang-format off */
-	json_t *value = json_pack("{si ss ss ss ss ss sO sO sO sb sb sb sb sI sI sI sI}",
+	json_t *value = json_pack("{si ss ss ss ss ss sO sO sO sb sb sb sb sI sI sI sI sb sb sI sI sI sI}",
 		"version", RECORD_VERSION,
 		"template", record->template,
 		"snapshot", record->snapshot,
@@ -76,10 +82,16 @@ int record_save(const struct record *record, struct buf *why)
 		"started_ms", (json_int_t)record->started_ms,
 		"lifetime_ms", (json_int_t)record->lifetime_ms,
 		"end_ms", (json_int_t)record->end_ms,
-		"timeout_ms", (json_int_t)record->timeout_ms);
+		"timeout_ms", (json_int_t)record->timeout_ms,
+		"saved", record->saved,
+		"interrupted", record->interrupted,
+		"memory_bytes", (json_int_t)record->memory_bytes,
+		"disk_bytes", (json_int_t)record->disk_bytes,
+		"cpu_ms", (json_int_t)record->cpu_ms,
+		"earlier_cpu_ms", (json_int_t)record->earlier_cpu_ms);
 	/* clang-format on */
 
-	return store_write(record->id, RECORD_KIND, value, why);
+	return store_write(record->id, RECORD_KIND, value, record->saved, why);
 }
 
 /* An empty one would open the sandbox to anybody. */
@@ -92,6 +104,18 @@ static bool load_object(const json_t *value, const char *key, json_t **out)
 {
 	*out = json_incref(json_object_get(value, key));
 	return json_is_object(*out);
+}
+
+static bool load_version_2(const json_t *value, struct record *record)
+{
+	if (json_integer_value(json_object_get(value, "version")) < 2)
+		return true;
+	record->saved = json_is_true(json_object_get(value, "saved"));
+	record->interrupted = record->saved && json_is_true(json_object_get(value, "interrupted"));
+	return stored_number(value, "memory_bytes", &record->memory_bytes) &&
+	       stored_number(value, "disk_bytes", &record->disk_bytes) &&
+	       stored_number(value, "cpu_ms", &record->cpu_ms) &&
+	       stored_number(value, "earlier_cpu_ms", &record->earlier_cpu_ms);
 }
 
 int record_load(const char *id, struct record *record, struct buf *why)
@@ -114,10 +138,11 @@ int record_load(const char *id, struct record *record, struct buf *why)
 	    load_object(value, "metadata", &record->metadata) &&
 	    load_object(value, "env", &record->env) &&
 	    load_object(value, "network", &record->network) &&
-	    stored_time(value, "started_ms", &record->started_ms) &&
-	    stored_time(value, "lifetime_ms", &record->lifetime_ms) &&
-	    stored_time(value, "end_ms", &record->end_ms) &&
-	    stored_time(value, "timeout_ms", &record->timeout_ms))
+	    stored_number(value, "started_ms", &record->started_ms) &&
+	    stored_number(value, "lifetime_ms", &record->lifetime_ms) &&
+	    stored_number(value, "end_ms", &record->end_ms) &&
+	    stored_number(value, "timeout_ms", &record->timeout_ms) &&
+	    load_version_2(value, record))
 		return 0;
 	return store_damaged(id, RECORD_KIND, why);
 }

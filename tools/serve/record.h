@@ -9,7 +9,7 @@
 #include "tools/serve/token.h"
 
 #define RECORD_KIND "sandbox"
-#define RECORD_VERSION 1
+#define RECORD_VERSION 2
 
 /* An id is the replica's name, a hyphen and this many hexadecimal digits. */
 #define ID_DIGITS 20
@@ -33,6 +33,11 @@ struct record {
 	int64_t timeout_ms; /* the last that was asked for */
 	bool paused;
 	json_t *network; /* as network.h has it */
+
+	bool saved;       /* it is its checkpoint, or on its way to or from that: see sleep.h */
+	bool interrupted; /* by the server's exit, so the next one wakes it unasked */
+	/* At its last checkpoint; and how much of that time was used before its last restore. */
+	int64_t memory_bytes, disk_bytes, cpu_ms, earlier_cpu_ms;
 };
 
 /* Gives it an id and tokens of its own, and the present for a start. */
@@ -42,6 +47,10 @@ struct record record_copy(const struct record *record);
 void record_free(struct record *record);
 #define autorecord __attribute__((cleanup(record_free)))
 
+/* Until its --timeout. */
+int64_t record_life_left_ms(const struct record *record);
+
+/* That of a saved sandbox is synced. */
 int record_save(const struct record *record, struct buf *why);
 int record_load(const char *id, struct record *record, struct buf *why);
 

@@ -25,6 +25,7 @@ static struct sandbox *take_place(const struct record *record, size_t places)
 	pthread_mutex_init(&sandbox->change, NULL);
 	sandbox->record = record_copy(record);
 	sandbox->watch = -1;
+	sandbox->used_ns = monotonic_ns();
 	sandbox->references = 1;
 	return sandbox;
 }
@@ -94,6 +95,7 @@ void sandbox_put(struct sandbox *const *reference)
 		return;
 	pthread_mutex_destroy(&sandbox->change);
 	record_free(&sandbox->record);
+	buf_free(&sandbox->sleep.failure);
 	free(sandbox);
 }
 
@@ -114,6 +116,12 @@ void sandbox_set_record(struct sandbox *sandbox, const struct record *record)
 	sandbox->record.timeout_ms = record->timeout_ms;
 	sandbox->record.paused = record->paused;
 	sandbox->record.network = json_incref(record->network);
+	sandbox->record.saved = record->saved;
+	sandbox->record.interrupted = record->interrupted;
+	sandbox->record.memory_bytes = record->memory_bytes;
+	sandbox->record.disk_bytes = record->disk_bytes;
+	sandbox->record.cpu_ms = record->cpu_ms;
+	sandbox->record.earlier_cpu_ms = record->earlier_cpu_ms;
 }
 
 struct record_list registry_select(bool (*wanted)(const struct record *, const void *),

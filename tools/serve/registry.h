@@ -5,6 +5,7 @@
 
 #include "platform/hash.h"
 #include "platform/list.h"
+#include "tools/serve/idle.h"
 #include "tools/serve/rate.h"
 #include "tools/serve/record.h"
 
@@ -15,10 +16,21 @@ struct sandbox {
 	struct record record;
 	/* Under `change`. */
 	bool ended;
-	int watch; /* see reaper.h */
+	int watch;        /* see reaper.h */
+	unsigned readers; /* the users that came with NEED_FILES */
+	struct sleep {
+		struct idleness idleness;
+		/* When a checkpoint may next be tried, and how long that was put off. */
+		int64_t retry_ns, delay_ns;
+		/* Of the last restore. */
+		int error;
+		struct buf failure;
+		int64_t failure_until_ns;
+	} sleep;
 
 	/* The requests that are between sandbox_acquire() and sandbox_release(). */
 	atomic_uint users;
+	_Atomic int64_t used_ns; /* when the last one left, on monotonic_ns() */
 	struct rate rate;
 
 	/* The registry's. */

@@ -9,6 +9,9 @@
 
 #define PATIENCE_NS (20 * NS_PER_SEC)
 
+/* Figures are added up, and stored as signed numbers. */
+#define MAX_FIGURE (1ULL << 60)
+
 int remote_ask(const char *id, enum control_type type, const struct buf *payload,
 	       struct control_message *answer, struct buf *why)
 {
@@ -51,6 +54,39 @@ int remote_state(const char *id, struct buf *why)
 int remote_delete(const char *id, struct buf *why)
 {
 	return manage_delete(id, true, monotonic_ns() + PATIENCE_NS, why);
+}
+
+/* For a request that is answered by three numbers. */
+static int ask_figures(const char *id, enum control_type type, uint64_t *first, uint64_t *second,
+		       uint64_t *third, struct buf *why)
+{
+	automessage struct control_message answer = { 0 };
+	const int err = remote_ask(id, type, NULL, &answer, why);
+	struct reader reader = reader_of(answer.payload.data, answer.payload.length);
+
+	if (err < 0)
+		return err;
+	*first = reader_u64(&reader);
+	*second = reader_u64(&reader);
+	*third = reader_u64(&reader);
+	if (reader_finish(&reader) < 0 || (*first | *second | *third) >= MAX_FIGURE)
+		return client_misunderstood(why);
+	return 0;
+}
+
+int remote_usage(const char *id, struct usage *usage, struct buf *why)
+{
+	return ask_figures(id, CONTROL_USAGE, &usage->cpu_ns, &usage->memory_bytes,
+			   &usage->disk_bytes, why);
+}
+
+int remote_activity(const char *id, struct activity *activity, struct buf *why)
+{
+	return ask_figures(id, CONTROL_ACTIVITY, &activity->cpu_ns, &activity->births,
+			   &activity->disk_bytes, why)
+		       ?: ask_figures(id, CONTROL_TRAFFIC, &activity->unused_ns,
+				      &activity->connections_made, &activity->connections_open,
+				      why);
 }
 
 void remote_note(const char *id, const struct request *request)

@@ -17,5 +17,20 @@ int remote_state(const char *id, struct buf *why);
 /* As manage_delete(), with force. */
 int remote_delete(const char *id, struct buf *why);
 
+/* As CONTROL_USAGE has it. */
+struct usage {
+	uint64_t cpu_ns, memory_bytes, disk_bytes;
+};
+
+int remote_usage(const char *id, struct usage *usage, struct buf *why);
+
+/* As CONTROL_ACTIVITY and CONTROL_TRAFFIC have it. */
+struct activity {
+	uint64_t cpu_ns, births, disk_bytes;
+	uint64_t unused_ns, connections_made, connections_open;
+};
+
+int remote_activity(const char *id, struct activity *activity, struct buf *why);
+
 /* Puts the request in its audit log, ahead of what it will cause. A log that fails stops it. */
 void remote_note(const char *id, const struct request *request);

@@ -144,6 +144,16 @@ static int check_token(struct request *request, struct sandbox *sandbox)
 	return refuse_stranger(request, "the request lacks this sandbox's X-Access-Token");
 }
 
+/* To the SDKs a 502 means that the sandbox has ended, which one that cannot be woken has not. */
+static enum http_status status_of_refusal(const struct request *request, int err,
+					  const struct buf *why)
+{
+	if (err != -EIO)
+		return err == -EBUSY ? HTTP_TOO_MANY : HTTP_BAD_GATEWAY;
+	log_trouble("request=%s %s", request->id, why->data);
+	return HTTP_INTERNAL_ERROR;
+}
+
 static int serve_inside(struct request *request)
 {
 	const char *id = http_header(request, SANDBOX_HEADER);
@@ -166,12 +176,11 @@ static int serve_inside(struct request *request)
 		return err;
 	err = sandbox_acquire(sandbox, NEED_RUNNING, &why);
 	if (err < 0)
-		return http_fail(request, err == -EBUSY ? HTTP_TOO_MANY : HTTP_BAD_GATEWAY, "%s",
-				 why.data);
+		return http_fail(request, status_of_refusal(request, err, &why), "%s", why.data);
 	request->sandbox = sandbox;
 	err = request->route->handle(request);
 	request->sandbox = NULL;
-	sandbox_release(sandbox);
+	sandbox_release(sandbox, NEED_RUNNING);
 	return err;
 }
 

@@ -2,6 +2,7 @@
 
 #include "tools/runsbx/message.h"
 #include "tools/serve/counters.h"
+#include "tools/serve/depot.h"
 #include "tools/serve/launch.h"
 #include "tools/serve/lock.h"
 #include "tools/serve/log.h"
@@ -9,6 +10,7 @@
 #include "tools/serve/reaper.h"
 #include "tools/serve/remote.h"
 #include "tools/serve/settings.h"
+#include "tools/serve/sleep.h"
 #include "tools/serve/store.h"
 
 /* So that one sandbox's client cannot take every connection. */
@@ -54,8 +56,13 @@ static void forget(struct sandbox *sandbox)
 
 static int destroy(struct sandbox *sandbox, enum counter cause, struct buf *why)
 {
-	const int err = remote_delete(sandbox->record.id, why);
+	const char *id = sandbox->record.id;
 
+	/* First, and for good: no crash is to bring back what was killed. */
+	if (sandbox->record.saved && store_remove_durably(id, CHECKPOINT_KIND, why) < 0)
+		return -EIO;
+
+	const int err = remote_delete(id, why);
 	/* After -EIO it is gone too, though not all went well. */
 	if (err < 0 && err != -ENOENT && err != -EIO)
 		return -EIO;
@@ -77,6 +84,22 @@ static int start_fork(const struct record *record, struct origin *origin, struct
 	return launch_fork(record, parent, false, why);
 }
 
+/* As for a fork. The image or the policy may have changed, too. */
+static int start_afresh(const struct record *record, struct origin *origin, struct buf *why)
+{
+	if (origin->archive && store_has(record->snapshot, MEMORY_KIND)) {
+		autofree char *file = store_path(record->snapshot, MEMORY_KIND);
+		autobuf struct buf obstacle = { 0 };
+
+		origin->got_memory = depot_restore(record, file, false, &obstacle) == 0;
+		if (origin->got_memory)
+			return 0;
+		log_trouble("request=%s gets the snapshot's files alone: %s", record->request,
+			    obstacle.data ?: "");
+	}
+	return launch_sandbox(record, origin->archive, why);
+}
+
 /* The record comes first, so that a server that dies here leaves no sandbox without one. */
 static int start(struct sandbox *sandbox, struct origin *origin, struct buf *why)
 {
@@ -87,7 +110,7 @@ static int start(struct sandbox *sandbox, struct origin *origin, struct buf *why
 	int err = commit(sandbox, &record, why);
 	if (err == 0)
 		err = origin->parent ? start_fork(&record, origin, why)
-				     : launch_sandbox(&record, origin->archive, why);
+				     : start_afresh(&record, origin, why);
 	return err < 0 ? err : reaper_watch(sandbox, why);
 }
 
@@ -116,6 +139,20 @@ int sandbox_create(const struct record *record, struct origin *origin, struct sa
 	return 0;
 }
 
+static int recover_saved(const struct record *record, struct buf *why)
+{
+	autosandbox struct sandbox *sandbox = registry_adopt(record);
+	HOLD(&sandbox->change);
+
+	registry_publish(sandbox);
+
+	const int err = sleep_settle(sandbox, why);
+	if (err != -ENOENT)
+		return err;
+	forget(sandbox);
+	return 0;
+}
+
 static int recover(const char *id, struct buf *why)
 {
 	autorecord struct record record = { 0 };
@@ -123,6 +160,9 @@ static int recover(const char *id, struct buf *why)
 
 	if (err < 0)
 		return err;
+	if (record.saved)
+		return recover_saved(&record, why);
+	store_remove(id, CHECKPOINT_KIND);
 
 	/* The last server may have died between a pause and its record. */
 	const int state = remote_state(id, why);
@@ -158,9 +198,11 @@ void sandboxes_recover(void)
 /* `record` is what the sandbox is to become. A record that is behind is put right by recover(). */
 static int set_paused(struct sandbox *sandbox, const struct record *record, struct buf *why)
 {
+	if (record->saved)
+		return commit(sandbox, record, why);
+
 	const int err = remote_ask(record->id, record->paused ? CONTROL_PAUSE : CONTROL_RESUME,
 				   NULL, NULL, why);
-
 	if (err < 0)
 		return err;
 	sandbox_set_record(sandbox, record);
@@ -176,10 +218,26 @@ static int hold_still(struct sandbox *sandbox, struct buf *why)
 	return set_paused(sandbox, &record, why);
 }
 
+/* Makes it live, if it is saved. */
+static int rouse(struct sandbox *sandbox, struct buf *why)
+{
+	const int err = sandbox->record.saved ? sleep_leave(sandbox, why) : 0;
+	autobuf struct buf ignored = { 0 };
+
+	if (err == -ENOENT)
+		(void)destroy(sandbox, COUNT_ENDED, &ignored);
+	sandbox->used_ns = monotonic_ns();
+	return err;
+}
+
 static int wake(struct sandbox *sandbox, int64_t timeout_ms, struct buf *why)
 {
-	autorecord struct record record = record_copy(&sandbox->record);
+	const int err = rouse(sandbox, why);
 
+	if (err < 0)
+		return err;
+
+	autorecord struct record record = record_copy(&sandbox->record);
 	record.paused = false;
 	record.timeout_ms = timeout_ms;
 	record.end_ms = end_after(&record, timeout_ms);
@@ -204,31 +262,55 @@ static int refuse_paused(const struct sandbox *sandbox, struct buf *why)
 		       sandbox->record.id);
 }
 
-int sandbox_acquire(struct sandbox *sandbox, enum need need, struct buf *why)
+static int make_ready(struct sandbox *sandbox, enum need need, struct buf *why)
 {
 	const struct record *record = &sandbox->record;
 	HOLD(&sandbox->change);
 
 	if (sandbox->ended)
 		return refuse_ended(sandbox, why);
-	if (sandbox->users >= MAX_USERS)
-		return explain(why, -EBUSY, "sandbox '%s' has its limit of %d requests at once",
-			       record->id, MAX_USERS);
-	if (record->paused && need == NEED_RUNNING) {
-		const int err = record->auto_resume
-					? wake(sandbox,
-					       MAX(record->timeout_ms, AUTO_RESUME_TIMEOUT_MS), why)
-					: refuse_paused(sandbox, why);
+	if (need == NEED_FILES) {
+		const int err = record->saved ? sleep_stand_in(sandbox, why) : 0;
 
-		if (err < 0)
-			return err;
+		sandbox->readers += err == 0;
+		return err;
 	}
-	sandbox->users++;
-	return 0;
+	if (!record->paused)
+		return rouse(sandbox, why);
+	if (!record->auto_resume)
+		return refuse_paused(sandbox, why);
+	return wake(sandbox, MAX(record->timeout_ms, AUTO_RESUME_TIMEOUT_MS), why);
 }
 
-void sandbox_release(struct sandbox *sandbox)
+/* Those that wait for a checkpoint or a restore count too. */
+int sandbox_acquire(struct sandbox *sandbox, enum need need, struct buf *why)
 {
+	const int err =
+		++sandbox->users <= MAX_USERS
+			? make_ready(sandbox, need, why)
+			: explain(why, -EBUSY, "sandbox '%s' has its limit of %d requests at once",
+				  sandbox->record.id, MAX_USERS);
+
+	if (err < 0)
+		sandbox->users--;
+	return err;
+}
+
+static void stop_reading(struct sandbox *sandbox)
+{
+	autobuf struct buf ignored = { 0 };
+	HOLD(&sandbox->change);
+
+	if (--sandbox->readers == 0 && sandbox->record.saved && !sandbox->ended)
+		(void)sleep_settle(sandbox, &ignored);
+}
+
+void sandbox_release(struct sandbox *sandbox, enum need need)
+{
+	if (need == NEED_FILES)
+		stop_reading(sandbox);
+	else
+		sandbox->used_ns = monotonic_ns();
 	sandbox->users--;
 }
 
@@ -252,7 +334,12 @@ int sandbox_pause(struct sandbox *sandbox, struct buf *why)
 	if (sandbox->record.paused)
 		return explain(why, -EALREADY, "sandbox '%s' is already paused",
 			       sandbox->record.id);
-	return hold_still(sandbox, why);
+
+	const int err = hold_still(sandbox, why);
+	/* Otherwise, and after a failure, it is left to the saver. */
+	if (err == 0 && settings.max_saved && !sandbox->record.saved && sandbox->readers == 0)
+		(void)sleep_enter(sandbox, SLEEP_ON_REQUEST);
+	return err;
 }
 
 int sandbox_resume(struct sandbox *sandbox, int64_t timeout_ms, struct buf *why)
@@ -262,7 +349,7 @@ int sandbox_resume(struct sandbox *sandbox, int64_t timeout_ms, struct buf *why)
 	if (sandbox->ended)
 		return refuse_ended(sandbox, why);
 	if (!sandbox->record.paused)
-		return retime(sandbox, timeout_ms, true, why);
+		return retime(sandbox, timeout_ms, true, why) ?: rouse(sandbox, why);
 
 	const int err = wake(sandbox, timeout_ms, why);
 	return err < 0 ? err : 1;
@@ -281,8 +368,10 @@ int sandbox_set_network(struct sandbox *sandbox, json_t *network, struct buf *wh
 	buf_put_string(&payload, narrowing);
 
 	const int err = remote_ask(record.id, CONTROL_NARROW, &payload, NULL, why);
-	if (err < 0)
+	/* One that is saved gets them from its record, but its stand-in must have them too. */
+	if (err < 0 && !(err == -ENOENT && record.saved))
 		return err;
+	buf_free(why);
 	sandbox_set_record(sandbox, &record);
 	return record_save(&record, why);
 }
@@ -308,10 +397,12 @@ static int review(struct sandbox *sandbox, struct buf *why)
 			  ending.data ?: "");
 		return destroy(sandbox, COUNT_ENDED, why);
 	}
-	if (record->paused || now_ms() < record->end_ms)
+	/* A live one ends by itself at its --timeout, which is when a paused one is due. */
+	if ((record->paused && !record->saved) || now_ms() < record->end_ms)
 		return 0;
 	log_event("sandbox '%s' has reached its timeout", record->id);
-	return record->auto_pause ? hold_still(sandbox, why) : destroy(sandbox, COUNT_EXPIRED, why);
+	return record->auto_pause && !record->paused ? hold_still(sandbox, why)
+						     : destroy(sandbox, COUNT_EXPIRED, why);
 }
 
 void sandbox_review(struct sandbox *sandbox)

@@ -1,6 +1,7 @@
 /*
  * A sandbox's life. Each is an ordinary named sandbox, which needs the server for nothing but its
- * expiry. These functions take its `change` lock. They fail with -ENOENT once it has ended.
+ * expiry, or else it is saved (sleep.h). These functions take its `change` lock. They fail with
+ * -ENOENT once it has ended.
  */
 #pragma once
 
@@ -11,7 +12,7 @@
 struct origin {
 	const char *archive;
 	const struct sandbox *parent; /* acquired */
-	bool got_memory;              /* set if the parent's processes could be copied too */
+	bool got_memory;              /* set if processes could be copied too */
 };
 
 /*
@@ -25,21 +26,22 @@ int sandbox_create(const struct record *record, struct origin *origin, struct sa
 void sandboxes_recover(void);
 
 enum need {
-	NEED_FILES,   /* it may stay paused */
+	NEED_FILES,   /* it may be paused, or be the paused stand-in of one that stays saved */
 	NEED_RUNNING, /* -EHOSTDOWN if it is paused, unless it was made with autoResume */
 };
 
 /*
  * Whatever reaches into a sandbox does so between these two. That does not keep it from being
- * paused or killed meanwhile. -EBUSY if too many requests are in it.
+ * paused or killed meanwhile, and with NEED_RUNNING a pause may go on to save it. -EBUSY if too
+ * many requests are in it, and -EIO if it cannot be woken.
  */
 int sandbox_acquire(struct sandbox *sandbox, enum need need, struct buf *why);
-void sandbox_release(struct sandbox *sandbox);
+void sandbox_release(struct sandbox *sandbox, enum need need);
 
 /* Makes it end `timeout_ms` from now, within its template's lifetime; with `extend`, no sooner. */
 int sandbox_set_timeout(struct sandbox *sandbox, int64_t timeout_ms, bool extend, struct buf *why);
 
-/* -EALREADY if it is paused. */
+/* Also saves it, if that can be done. -EALREADY if it is paused. */
 int sandbox_pause(struct sandbox *sandbox, struct buf *why);
 
 /* Returns 1 if it was paused, and then has `timeout_ms` to live; else 0, and has at least that. */

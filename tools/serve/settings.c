@@ -1,8 +1,11 @@
 #include "tools/serve/settings.h"
 
 #include <ctype.h>
+#include <sys/stat.h>
 
+#include "tools/checkpoint/key.h"
 #include "tools/runsbx/message.h"
+#include "tools/runsbx/paths.h"
 #include "tools/runsbx/textfile.h"
 
 #define DEFAULT_PORT 3000
@@ -11,6 +14,8 @@
 #define DEFAULT_MAX_SNAPSHOTS 64
 #define DEFAULT_MAX_CONNECTIONS 1024
 #define DEFAULT_MAX_RATE 2000
+#define DEFAULT_MAX_SAVED (32ULL << 30)
+#define DEFAULT_SAVE_IDLE_NS (300 * NS_PER_SEC)
 
 #define MIN_KEY_LENGTH 16
 #define MAX_KEY_LENGTH 1024
@@ -70,6 +75,27 @@ static int load_tls(const struct serve_options *given, struct buf *why)
 	return err < 0 ? err : textfile_read(given->tls_key, &settings.tls_key, why);
 }
 
+/* The key is tried now, and not first when a sandbox depends on it. */
+static int check_saving(const struct serve_options *given, struct buf *why)
+{
+	const char *path = settings.checkpoint_key;
+	autokey struct buf key = { 0 };
+	struct stat st;
+
+	if (!settings.max_saved &&
+	    (given->save_on_exit || (given->save_idle_ns && given->save_idle_ns != SAVE_NEVER)))
+		return explain(why, -EINVAL, "--max-saved 0 leaves no room for --save-%s; raise it",
+			       given->save_on_exit ? "on-exit" : "idle");
+	if (!path)
+		return 0;
+	if (path_names_descriptor(path) || (stat(path, &st) == 0 && !S_ISREG(st.st_mode)))
+		return explain(
+			why, -EINVAL,
+			"each checkpoint opens --key-file anew, so it cannot be %s; name a file",
+			path);
+	return key_read(&key, path, why);
+}
+
 int settings_load(const struct options *options, const char *runsbx, struct buf *why)
 {
 	const struct serve_options *given = &options->serve;
@@ -82,6 +108,10 @@ int settings_load(const struct options *options, const char *runsbx, struct buf 
 		.max_snapshots = given->max_snapshots ?: DEFAULT_MAX_SNAPSHOTS,
 		.max_connections = given->max_connections ?: DEFAULT_MAX_CONNECTIONS,
 		.max_rate = given->max_rate ?: DEFAULT_MAX_RATE,
+		.checkpoint_key = options->key_file,
+		.max_saved = given->has_max_saved ? given->max_saved : DEFAULT_MAX_SAVED,
+		.save_idle_ns = given->save_idle_ns ?: DEFAULT_SAVE_IDLE_NS,
+		.save_on_exit = given->save_on_exit,
 		.quiet = options->quiet,
 	};
 	if (settings.address.any.sa_family == AF_UNSPEC)
@@ -90,6 +120,5 @@ int settings_load(const struct options *options, const char *runsbx, struct buf 
 					      .sin_port = htons(DEFAULT_PORT),
 					      .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
 
-	const int err = load_key(given->key_file, why);
-	return err < 0 ? err : load_tls(given, why);
+	return load_key(given->key_file, why) ?: load_tls(given, why) ?: check_saving(given, why);
 }

@@ -11,7 +11,10 @@ struct settings {
 	struct buf key, tls_cert, tls_key; /* the last two are empty without TLS */
 	const char *replica;
 	uint32_t max_sandboxes, max_snapshots, max_connections, max_rate;
-	bool quiet;
+	const char *checkpoint_key; /* a file, or NULL */
+	uint64_t max_saved;
+	int64_t save_idle_ns; /* or SAVE_NEVER */
+	bool save_on_exit, quiet;
 };
 
 extern struct settings settings;

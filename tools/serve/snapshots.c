@@ -3,6 +3,8 @@
 #include <ctype.h>
 
 #include "tools/runsbx/message.h"
+#include "tools/serve/counters.h"
+#include "tools/serve/depot.h"
 #include "tools/serve/launch.h"
 #include "tools/serve/lock.h"
 #include "tools/serve/log.h"
@@ -37,6 +39,7 @@ static bool take_place(size_t places)
 static void discard(const char *id)
 {
 	store_remove(id, SNAPSHOT_KIND);
+	store_remove(id, MEMORY_KIND);
 	store_remove(id, ARCHIVE_KIND);
 
 	HOLD(&lock);
@@ -65,7 +68,7 @@ static int recover(const char *id, struct buf *why)
 	if (!stored_text(value, "template", saved.template, sizeof(saved.template)) ||
 	    !stored_text(value, "sandbox", saved.sandbox, sizeof(saved.sandbox)) ||
 	    !stored_text(value, "name", saved.name, sizeof(saved.name)) ||
-	    !stored_time(value, "created_ms", &saved.created_ms) ||
+	    !stored_number(value, "created_ms", &saved.created_ms) ||
 	    !json_is_object(json_object_get(value, "env")))
 		return store_damaged(id, SNAPSHOT_KIND, why);
 	(void)take_place(SIZE_MAX);
@@ -83,10 +86,12 @@ void snapshots_recover(void)
 		const int err = recover(ids.items[i], &why);
 
 		/* A server died while it made or removed this one. */
-		if (err == -ENOENT)
+		if (err == -ENOENT) {
+			store_remove(ids.items[i], MEMORY_KIND);
 			store_remove(ids.items[i], ARCHIVE_KIND);
-		else if (err < 0)
+		} else if (err < 0) {
 			log_trouble("%s", why.data);
+		}
 	}
 }
 
@@ -109,6 +114,30 @@ static int check_name(const char *name, struct buf *why)
 	return 0;
 }
 
+static int write_memory(const struct saved *saved, struct buf *why)
+{
+	autofree char *file = store_path(saved->id, MEMORY_KIND);
+	autobooking struct booking booking = { 0 };
+	struct usage usage;
+
+	if (!depot_book_turn(&booking, true))
+		return explain(why, -EBUSY, "the server is busy with other checkpoints");
+	return remote_usage(saved->sandbox, &usage, why)
+		       ?: depot_book_room(&booking, usage.memory_bytes, why)
+		       ?: launch_checkpoint(saved->sandbox, file, true, why);
+}
+
+/* The archive is there in any case: unlike processes, it outlasts a change of the image. */
+static void add_memory(const struct saved *saved)
+{
+	autobuf struct buf why = { 0 };
+	const int err = write_memory(saved, &why);
+
+	count(err == 0 ? COUNT_CHECKPOINTS : COUNT_FAILED_CHECKPOINTS);
+	if (err < 0)
+		log_trouble("snapshot '%s' has files alone: %s", saved->id, why.data);
+}
+
 static int write_out(const struct saved *saved, json_t *env, struct buf *why)
 {
 	autoinvocation struct invocation invocation = { 0 };
@@ -121,13 +150,14 @@ static int write_out(const struct saved *saved, json_t *env, struct buf *why)
 	const int err = invocation_run(&invocation, why);
 	if (err < 0)
 		return err;
+	if (settings.max_saved)
+		add_memory(saved);
 	return store_write(saved->id, SNAPSHOT_KIND,
 			   json_pack("{si ss ss ss sI sO}", "version", SNAPSHOT_VERSION, "template",
 				     saved->template, "sandbox", saved->sandbox, "name",
 				     saved->name, "created_ms", (json_int_t)saved->created_ms,
 				     "env", env),
-			   why)
-		       ?: store_sync(saved->id, SNAPSHOT_KIND, why);
+			   true, why);
 }
 
 int snapshots_take(const struct sandbox *sandbox, const char *name, struct saved *saved,

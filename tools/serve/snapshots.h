@@ -1,4 +1,4 @@
-/* Snapshots: a sandbox's files and variables, in the store, to make new sandboxes of. */
+/* Snapshots: a sandbox's files, variables and processes, in the store, to make new sandboxes of. */
 #pragma once
 
 #include "tools/serve/registry.h"

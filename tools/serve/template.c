@@ -9,6 +9,7 @@
 #include "tools/runsbx/message.h"
 #include "tools/runsbx/paths.h"
 #include "tools/runsbx/plan.h"
+#include "tools/serve/ca_key.h"
 #include "tools/serve/launch.h"
 
 #define DEFAULT_LIFETIME "24h"
@@ -204,6 +205,16 @@ static int add_agent_flags(struct template *template, struct buf *why)
 	return err;
 }
 
+static int add_ca_key(struct template *template, struct buf *why)
+{
+	const struct secret_options *given = &template->options.secret;
+	char *path = NULL;
+
+	if (given->ca_key || (!given->secrets.count && !given->identities.count))
+		return 0;
+	return ca_key_provide(&path, why) ?: apply(template, "ca-key", path, why);
+}
+
 static int finish(struct template *template, const struct options *given, struct buf *why)
 {
 	autolist struct strlist globs = { 0 };
@@ -212,6 +223,7 @@ static int finish(struct template *template, const struct options *given, struct
 
 	note_private(&globs, given->serve.key_file);
 	note_private(&globs, given->serve.tls_key);
+	note_private(&globs, given->key_file);
 	for (size_t i = 0; i < template_count; i++) {
 		if (&templates[i] != template)
 			note_private_files(&globs, &templates[i].options);
@@ -219,7 +231,7 @@ static int finish(struct template *template, const struct options *given, struct
 	for (size_t i = 0; i < globs.count && err == 0; i++)
 		err = apply(template, "hide", xstrdup(globs.items[i]), &cause);
 	if (err == 0)
-		err = add_agent_flags(template, &cause) ?: launch_trial(template, &cause);
+		err = add_ca_key(template, &cause) ?: add_agent_flags(template, &cause) ?: launch_trial(template, &cause);
 	return err < 0 ? explain(why, err, "template %s: %s", template->name, cause.data) : 0;
 }
 

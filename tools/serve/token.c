@@ -3,12 +3,17 @@
 #include <nettle/memops.h>
 #include <nettle/sha2.h>
 
+void random_bytes(void *bytes, size_t size)
+{
+	if (getentropy(bytes, size) < 0)
+		fatal("cannot get random bytes: %m; allow getrandom() where runsbx runs");
+}
+
 void random_digits(char *text, size_t digits)
 {
 	uint8_t bytes[RANDOM_DIGITS];
 
-	if (getentropy(bytes, sizeof(bytes)) < 0)
-		fatal("cannot get random bytes: %m; allow getrandom() where runsbx runs");
+	random_bytes(bytes, sizeof(bytes));
 	for (size_t i = 0; i < digits; i++)
 		text[i] = "0123456789abcdef"[bytes[i] % 16];
 	text[digits] = '\0';

@@ -6,6 +6,9 @@
 #define RANDOM_DIGITS 32
 #define RANDOM_TEXT_SIZE (RANDOM_DIGITS + 1)
 
+/* 256 at most. */
+void random_bytes(void *bytes, size_t size);
+
 /* Fills `text` with that many hexadecimal digits, RANDOM_DIGITS at most, and a NUL. */
 void random_digits(char *text, size_t digits);
 

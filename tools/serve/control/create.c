@@ -99,20 +99,29 @@ static int create(struct request *request, const json_t *body, struct buf *why)
 	autosandbox struct sandbox *sandbox = NULL;
 	autorecord struct record record = { 0 };
 	autofree char *archive = NULL;
+	struct origin origin = { 0 };
 	json_t *rules = NULL;
 
 	record_christen(&record, http_id(request));
 
-	const int err =
+	int err =
 		refuse_unsupported(body, why)
 			?: choose_origin(body, &record, &archive, why)
 			?: take_variables(body, &record, why)
 			?: take_lifecycle(body, &record, why)
 			?: field_strings(body, "metadata", MAX_METADATA_BYTES, &record.metadata, why)
 			?: field_object(body, "network", &rules, why)
-			?: network_parse(body, rules, &record.network, why)
-			?: sandbox_create(&record, &(struct origin){ .archive = archive }, &sandbox, why);
-	return err ?: http_reply_json(request, HTTP_CREATED, describe_access(&record));
+			?: network_parse(body, rules, &record.network, why);
+	origin.archive = archive;
+	if (err == 0)
+		err = sandbox_create(&record, &origin, &sandbox, why);
+	if (err < 0)
+		return err;
+
+	json_t *reply = describe_access(&record);
+	if (archive)
+		json_object_set_new(reply, "memory", json_boolean(origin.got_memory));
+	return http_reply_json(request, HTTP_CREATED, reply);
 }
 
 /* The fork has the rules that its parent had at some moment, and so is told those of its record. */
@@ -133,7 +142,6 @@ static json_t *fork_once(struct request *request, const struct sandbox *parent, 
 	struct origin origin = { .parent = parent };
 
 	record_christen(&record, http_id(request));
-	record.paused = false;
 	record.timeout_ms = timeout_ms;
 
 	const int err = sandbox_create(&record, &origin, &child, &why)
@@ -158,7 +166,7 @@ static int fork_sandbox(struct request *request, struct sandbox *parent, const j
 	json_t *results = json_array();
 	while (count-- > 0)
 		json_array_append_new(results, fork_once(request, parent, timeout_ms));
-	sandbox_release(parent);
+	sandbox_release(parent, NEED_FILES);
 	return http_reply_json(request, HTTP_CREATED, results);
 }
 

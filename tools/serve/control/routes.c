@@ -57,12 +57,33 @@ int control_conclude(struct request *request, int err, const struct buf *why)
 	return err;
 }
 
+/*
+ * Only a live sandbox has its audit log open. Returns whether it is left acquired, which one that
+ * was saved is: the request may well need the same stand-in.
+ */
+static bool note_in_log(const struct request *request, struct sandbox *sandbox)
+{
+	autorecord struct record record = sandbox_record(sandbox);
+	autobuf struct buf why = { 0 };
+
+	if (!record.audited && !record_template(&record)->options.audit.file)
+		return false;
+
+	const int err = sandbox_acquire(sandbox, NEED_FILES, &why);
+	if (err < 0 && record.saved)
+		log_trouble("request=%s is in no audit log: %s", http_id(request), why.data);
+	remote_note(record.id, request);
+	if (err == 0 && !record.saved)
+		sandbox_release(sandbox, NEED_FILES);
+	return err == 0 && record.saved;
+}
+
 int control_serve(struct request *request, int (*action)(struct request *, struct sandbox *,
 							 const json_t *body, struct buf *why))
 {
 	autobuf struct buf why = { 0 };
 	autojson json_t *body = NULL;
-	const int err = http_read_json(request, &body);
+	int err = http_read_json(request, &body);
 
 	if (err < 0)
 		return err;
@@ -71,9 +92,12 @@ int control_serve(struct request *request, int (*action)(struct request *, struc
 	if (!sandbox)
 		return http_fail(request, HTTP_NOT_FOUND, "sandbox '%.100s' not found",
 				 route_parameter(request));
-	if (sandbox->record.audited && !streq(http_method(request), "GET"))
-		remote_note(sandbox->record.id, request);
-	return control_conclude(request, action(request, sandbox, body, &why), &why);
+
+	const bool holds = !streq(http_method(request), "GET") && note_in_log(request, sandbox);
+	err = action(request, sandbox, body, &why);
+	if (holds)
+		sandbox_release(sandbox, NEED_FILES);
+	return control_conclude(request, err, &why);
 }
 
 int control_timeout(const json_t *body, int64_t lifetime_ms, int64_t *timeout_ms, struct buf *why)

@@ -23,7 +23,7 @@ static int take(struct request *request, struct sandbox *sandbox, const json_t *
 	if (err < 0)
 		return err;
 	err = snapshots_take(sandbox, name, &saved, why);
-	sandbox_release(sandbox);
+	sandbox_release(sandbox, NEED_FILES);
 	return err ?: http_reply_json(request, HTTP_CREATED, describe(&saved));
 }
 

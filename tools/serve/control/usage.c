@@ -10,57 +10,59 @@
 /* Clients give the bounds in whole seconds, and by a clock of their own. */
 #define SLACK_SECONDS 5
 
-struct reading {
-	int64_t time_ns;
-	uint64_t cpu_ns, memory_bytes, disk_bytes;
-};
-
-static int take_reading(const char *id, struct reading *reading, struct buf *why)
-{
-	automessage struct control_message answer = { 0 };
-	const int err = remote_ask(id, CONTROL_USAGE, NULL, &answer, why);
-	struct reader reader = reader_of(answer.payload.data, answer.payload.length);
-
-	if (err < 0)
-		return err;
-	reading->time_ns = monotonic_ns();
-	reading->cpu_ns = reader_u64(&reader);
-	reading->memory_bytes = reader_u64(&reader);
-	reading->disk_bytes = reader_u64(&reader);
-	return reader_finish(&reader) < 0 ? client_misunderstood(why) : 0;
-}
-
 static json_int_t as_json(uint64_t number)
 {
 	return (json_int_t)MIN(number, INT64_MAX);
 }
 
-static int measure(const struct record *record, json_t *samples, struct buf *why)
+/* One that is saved has the figures that it had at its checkpoint, and is not woken for them. */
+static int read_usage(const struct sandbox *sandbox, struct usage *usage, double *cpus,
+		      struct buf *why)
 {
-	const struct template *template = record_template(record);
-	struct reading first, last;
-	int err = take_reading(record->id, &first, why);
+	autorecord struct record record = sandbox_record(sandbox);
+	struct usage first;
 
+	*usage = (struct usage){ 0, (uint64_t)record.memory_bytes, (uint64_t)record.disk_bytes };
+	*cpus = 0;
+	if (record.saved)
+		return 0;
+
+	int err = remote_usage(record.id, &first, why);
+	const int64_t start = monotonic_ns();
 	if (err < 0)
 		return err;
 	nanosleep(&(struct timespec){ .tv_nsec = WINDOW_NS }, NULL);
-	err = take_reading(record->id, &last, why);
+	err = remote_usage(record.id, usage, why);
+	*cpus = (double)(usage->cpu_ns - MIN(first.cpu_ns, usage->cpu_ns)) /
+		(double)(monotonic_ns() - start);
+	return err;
+}
+
+static int measure(const struct sandbox *sandbox, json_t *samples, struct buf *why)
+{
+	const struct template *template = record_template(&sandbox->record);
+	autobuf struct buf ignored = { 0 };
+	struct usage usage;
+	double cpus;
+	int err = read_usage(sandbox, &usage, &cpus, &ignored);
+
+	/* It may have been saved just then. */
+	if (err < 0)
+		err = read_usage(sandbox, &usage, &cpus, why);
 	if (err < 0)
 		return err;
 
-	const double share = (double)(last.cpu_ns - MIN(first.cpu_ns, last.cpu_ns)) /
-			     (double)(last.time_ns - first.time_ns) / template->cpus;
 	const int64_t now = now_ms();
 	/* clang-format off */
 	return json_array_append_new(samples, json_pack("{so sI si sf sI sI si sI sI}",
 		"timestamp", json_of_time(now),
 		"timestampUnix", (json_int_t)(now / MS_PER_SEC),
 		"cpuCount", (int)template->cpus,
-		"cpuUsedPct", MIN(share, 1.0) * PERCENT,
-		"memUsed", as_json(last.memory_bytes),
+		"cpuUsedPct", MIN(cpus / template->cpus, 1.0) * PERCENT,
+		"memUsed", as_json(usage.memory_bytes),
 		"memTotal", as_json(template->memory_bytes),
 		"memCache", 0,
-		"diskUsed", as_json(last.disk_bytes),
+		"diskUsed", as_json(usage.disk_bytes),
 		"diskTotal", as_json(template->disk_bytes)));
 	/* clang-format on */
 }
@@ -85,15 +87,13 @@ static int tell_usage(struct request *request, struct sandbox *sandbox, const js
 	autojson json_t *samples = json_array();
 	const int64_t now = now_ms() / MS_PER_SEC;
 	int64_t start = now, end = now;
-	int err = read_bound(request, "start", &start, why)
-			  ?: read_bound(request, "end", &end, why)
-			  ?: sandbox_acquire(sandbox, NEED_FILES, why);
+	int err =
+		read_bound(request, "start", &start, why) ?: read_bound(request, "end", &end, why);
 
 	if (err < 0)
 		return err;
 	if (start <= now + SLACK_SECONDS && end >= now - SLACK_SECONDS)
-		err = measure(&sandbox->record, samples, why);
-	sandbox_release(sandbox);
+		err = measure(sandbox, samples, why);
 	return err ?: http_reply_json(request, HTTP_OK, take_ptr(&samples));
 }
 
