@@ -149,7 +149,7 @@ test('with a lifecycle, a timeout pauses and a request resumes', async () => {
   assert.ok(await secondsLeft(sandbox) > 100);
 });
 
-test('one that ends behind the server\'s back is forgotten', ONE_SERVER, async () => {
+test('one that ends behind the server\'s back is forgotten', async () => {
   const [deleted, greedy] = [await Sandbox.create(), await Sandbox.create('small')];
   await server.runsbx('delete', '--force', deleted.sandboxId);
   await sh(greedy, 'printf -v x "%100000000s" ""; sleep 50');

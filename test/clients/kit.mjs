@@ -126,8 +126,7 @@ class OneServer {
 // Under `make check-deploy`, this socket leads to test/deploy/replicas.py.
 const CLUSTER_FD = Number(process.env.RUNSBX_CLUSTER_FD);
 
-// The options of a test that stops its server, reads its log, starts a second, or counts on the
-// order of a listing.
+// The options of a test that stops its server, starts a second, or counts on a listing's order.
 export const ONE_SERVER = { skip: Boolean(CLUSTER_FD) && 'it needs a server of its own' };
 
 // Stands in for a server: replicas in containers, with its flags and folder, behind nginx.
@@ -137,6 +136,8 @@ class Cluster extends OneServer {
     assert.ok(!this.url, 'mark this test with ONE_SERVER');
     fs.writeSync(CLUSTER_FD, `${JSON.stringify({ folder: this.folder, flags })}\n`);
     Object.assign(this, JSON.parse(answer.subarray(0, fs.readSync(CLUSTER_FD, answer))));
+    Object.defineProperty(this, 'log',
+      { get: () => this.replicas.map(({ log }) => fs.readFileSync(log, 'utf8')).join('') });
     aim(this.url);
     return this;
   }

@@ -69,7 +69,8 @@ class Cluster:
         self.restart([f"--volume={folder}:{folder}", f"--workdir={folder}"], flags)
         return {"url": URL, "replicas": [
             {"name": replica.name, "state": f"{replica.folder}/state/state", "uid": uid,
-             "program": f"{self.site.folder}/bin/runsbx"} for replica in self.replicas]}
+             "program": f"{self.site.folder}/bin/runsbx", "log": str(self.site.log(replica.name))}
+            for replica in self.replicas]}
 
     def run_suite(self, name):
         ours, theirs = socket.socketpair()
