@@ -168,11 +168,21 @@ test('rates and connections are limited', async (context) => {
   const ask = async () => (await dial(server, `${head}Connection: close\r\n\r\n`)).reply;
   await until(async () => /^HTTP\S+ 429 .*Retry-After: 1.*--max-rate/s.test(await ask()));
 
+  // Those that are between requests give way, the idlest first.
+  const pool = [];
+  for (let count = 0; count < 8; count++) {
+    pool.push(await dial(server, `${head}\r\n`));
+    await once(pool.at(-1).socket, 'data');
+  }
+  await until(async () => /^HTTP\S+ 200 /.test(await ask()));
+  await until(() => pool[0].socket.destroyed);
+  for (const { socket } of pool) socket.destroy();
+
+  // Those whose bodies are awaited do not.
   const clients = [];
   while (!/^HTTP\S+ 503 .*--max-connections/s.test(await ask()) || clients.length < 4) {
-    assert.ok(clients.length < 30);
-    clients.push(await dial(server, `${head}\r\n`));
-    await once(clients.at(-1).socket, 'data');
+    assert.ok(clients.length < 50);
+    clients.push(await dial(server, `${head}Content-Length: 1\r\n\r\n`));
   }
   assert.equal((await server.request('GET', '/health')).status, 200);
   for (const { socket } of clients) socket.destroy();
@@ -266,6 +276,10 @@ test('TLS is served, and no guest sees a key', async (context) => {
   const { stdout } = await server.runsbx('exec', sandboxID, 'sh', '-c', 'ls; cat link; env | grep -o "^RUNSBX_[A-Z]*" | sort');
   assert.equal(stdout, 'tls.crt\nRUNSBX_CACHE\nRUNSBX_STATE\n');
   assert.doesNotMatch(await (await dial(server, 'GET /health HTTP/1.0\r\n\r\n')).reply, /HTTP/);
+});
+
+test('root is told what its guests can read', { skip: process.geteuid() !== 0 && 'it needs root' }, async () => {
+  await until(() => shared.log.includes("template base lets guests read the host's files as root"));
 });
 
 test('a server that would be unsafe or useless does not start', async (context) => {

@@ -70,6 +70,11 @@ static void *run_handler(void *context)
 	return NULL;
 }
 
+static struct connection *connection_of(struct MHD_Connection *peer)
+{
+	return MHD_get_connection_info(peer, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
 static struct request *request_start(struct MHD_Connection *peer, const char *method,
 				     const char *path)
 {
@@ -79,8 +84,7 @@ static struct request *request_start(struct MHD_Connection *peer, const char *me
 	*request = (struct request){
 		.method = xstrdup(method),
 		.path = xstrdup(path),
-		.connection = MHD_get_connection_info(peer, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
-				      ->socket_context,
+		.connection = connection_of(peer),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
 	};
@@ -209,6 +213,8 @@ enum MHD_Result exchange_step(void *unused, struct MHD_Connection *peer, const c
 	struct request *request = *context;
 	const size_t length = *size;
 
+	if (!request && !connection_begin_request(connection_of(peer)))
+		return MHD_NO;
 	if (!request)
 		return take_headers(peer, *context = request_start(peer, method, path));
 	*size = 0;
@@ -240,7 +246,7 @@ void exchange_end(void *unused, struct MHD_Connection *peer, void **context,
 		(void)shutdown(request->connection->fd, SHUT_RDWR);
 	if (request->has_thread)
 		pthread_join(request->thread, NULL);
-	connection_await_client(request->connection);
+	connection_end_request(request->connection);
 	control_requests -= !http_header(request, SANDBOX_HEADER);
 	request_free(request);
 }

@@ -104,7 +104,10 @@ static int refuse_unrouted(struct request *request, int destination, const struc
 
 static int admit(struct request *request, struct rate *rate)
 {
-	request->connection->trusted = true;
+	if (!connection_trust(request->connection))
+		return http_fail(request, HTTP_UNAVAILABLE,
+				 "the server has its limit of %u connections (--max-connections)",
+				 settings.max_connections);
 	if (rate_admit(rate))
 		return 0;
 	http_add_header(request, "Retry-After", "1");
@@ -190,12 +193,6 @@ static int serve(struct request *request)
 	autobuf struct buf methods = { 0 };
 
 	find_route(request, destination, &methods);
-	/* A server that is full is not ill, and must not be restarted for it. */
-	if (request->connection->over_limit &&
-	    !(request->route && request->route->access == ACCESS_OPEN))
-		return http_fail(request, HTTP_UNAVAILABLE,
-				 "the server has its limit of %u connections (--max-connections)",
-				 settings.max_connections);
 	if (!request->route)
 		return refuse_unrouted(request, destination, &methods);
 	if (request->query_has_nul)

@@ -11,6 +11,7 @@
 #include "tools/runsbx/plan.h"
 #include "tools/serve/ca_key.h"
 #include "tools/serve/launch.h"
+#include "tools/serve/log.h"
 
 #define DEFAULT_LIFETIME "24h"
 #define INTERPRETER_TEMPLATE "code-interpreter-v1"
@@ -181,7 +182,6 @@ static void note_private_files(struct strlist *globs, const struct options *opti
 	note_private(globs, options->audit.key_file);
 	note_private(globs, options->secret.identity_key);
 	note_private(globs, options->secret.ca_key);
-	note_private(globs, options->secret.ca_key);
 	for (size_t i = 0; i < secrets->count; i++) {
 		autospec struct secret_spec spec = { 0 };
 
@@ -215,6 +215,15 @@ static int add_ca_key(struct template *template, struct buf *why)
 	return ca_key_provide(&path, why) ?: apply(template, "ca-key", path, why);
 }
 
+/* Cells and calls on files have root's rights in the sandbox, which are then the host's too. */
+static void warn_of_root(const struct template *template)
+{
+	if (geteuid() == 0 && !template->options.user && !template->options.rootfs)
+		log_event("template %s lets guests read the host's files as root; serve as another "
+			  "user, or give --user or --rootfs",
+			  template->name);
+}
+
 static int finish(struct template *template, const struct options *given, struct buf *why)
 {
 	autolist struct strlist globs = { 0 };
@@ -232,7 +241,10 @@ static int finish(struct template *template, const struct options *given, struct
 		err = apply(template, "hide", xstrdup(globs.items[i]), &cause);
 	if (err == 0)
 		err = add_ca_key(template, &cause) ?: add_agent_flags(template, &cause) ?: launch_trial(template, &cause);
-	return err < 0 ? explain(why, err, "template %s: %s", template->name, cause.data) : 0;
+	if (err < 0)
+		return explain(why, err, "template %s: %s", template->name, cause.data);
+	warn_of_root(template);
+	return 0;
 }
 
 int templates_load(const struct options *given, struct buf *why)
