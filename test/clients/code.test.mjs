@@ -76,6 +76,23 @@ os.write(1, b"\\xff\\0" + "☃".encode() * 50000);`, {
     assert.equal(stderr(execution), 'trouble\n');
   });
 
+  test('output has the timestamp that the Python SDK requires', async () => {
+    const before = Date.now();
+    const { text } = await post(sandbox, '/execute', { code: 'import os; os.write(1, b"a"); os.write(2, b"b");' });
+    const outputs = text.trim().split('\n').map(JSON.parse).filter(({ type }) => type.startsWith('std'));
+    assert.equal(outputs.length, 2);
+    for (const { timestamp } of outputs) {
+      assert.ok(Math.round(timestamp / 1e6) >= before && Math.round(timestamp / 1e6) <= Date.now());
+    }
+  });
+
+  test('half a character, as slice() leaves it, reads as U+FFFD', async () => {
+    const [high, low] = '😀'.split('');
+    assert.equal((await run(`r"${high}|${low}|${high}😀|\\ud83d"`)).text, '\ufffd|\ufffd|\ufffd😀|\\\\ud83d');
+    const { text } = await post(sandbox, '/execute', String.raw`{"code": "ord('\ud83d\uDE00')"}`);
+    assert.match(text, /"text":"128512"/);
+  });
+
   test('an error has a traceback of the cells alone', async () => {
     const cell = await inNewContext('python');
     await cell('async def f():\n    raise KeyError("k")');

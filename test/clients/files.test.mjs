@@ -32,14 +32,14 @@ test('requests that come at once make one user, and the host is not changed', as
 });
 
 test('a file is written, described and read', async () => {
-  assert.deepEqual(await files.write('new/folder/é "1"\n.txt', 'text', { metadata: { Kind: 'a=b' } }),
-    { name: 'é "1"\n.txt', type: 'file', path: '/home/user/new/folder/é "1"\n.txt', metadata: { kind: 'a=b' } });
+  assert.deepEqual(await files.write('new/folder/é "1"\n.txt', 'text', { metadata: { 'My_kind.1': 'a=b' } }),
+    { name: 'é "1"\n.txt', type: 'file', path: '/home/user/new/folder/é "1"\n.txt', metadata: { 'my_kind.1': 'a=b' } });
   assert.equal(await files.read('~/new/./folder/é "1"\n.txt'), 'text');
   await shell('touch -d @1000000000.25 new/folder/*');
   assert.deepEqual(await files.getInfo('new/folder/é "1"\n.txt'), {
     name: 'é "1"\n.txt', type: 'file', path: '/home/user/new/folder/é "1"\n.txt', size: 4, mode: 0o644,
     permissions: '-rw-r--r--', owner: 'user', group: (await shell('id -gn')).trim(),
-    modifiedTime: new Date(1000000000250), symlinkTarget: undefined, metadata: { kind: 'a=b' },
+    modifiedTime: new Date(1000000000250), symlinkTarget: undefined, metadata: { 'my_kind.1': 'a=b' },
   });
   await files.write('empty', '');
   assert.equal(await files.read('empty'), '');

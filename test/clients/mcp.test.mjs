@@ -88,6 +88,13 @@ test('commands', async () => {
   assert.equal(await sh(`kill ${background}`), '[no output]\n');
 });
 
+test('a command takes its folder as the other tools take a path, and is never an option', async () => {
+  assert.equal(await ok('run_command', { command: 'pwd', cwd: '~' }), await sh('cd; pwd'));
+  assert.match(await failed('run_command', { command: 'pwd', cwd: 'notes.txt' }), /notes.txt is not a folder$/);
+  assert.match(await failed('run_command', { command: '--version' }), /--version: command not found/);
+  assert.equal(await sh(`echo ${'😀'.slice(0, 1)}`), '\ufffd\n');
+});
+
 test('long output keeps its start and its end, in whole characters', async () => {
   const [start, cut, end] = (await sh('printf a; printf "é%.0s" {1..50000}; printf z')).split('\n');
   assert.deepEqual([start, cut, end],
@@ -211,7 +218,7 @@ test('versions, batches and malformed messages', async () => {
   }
   for (const [line, id, code] of [
     ['{"jsonrpc"', null, -32700],
-    ['{"id":"a","params":{"text":"\\ud800"}}', 'a', -32700],
+    ['{"id":"a","params":{"text":"\\ud80"}}', 'a', -32700],
     ['['.repeat(100_000), null, -32700],
     ['7', null, -32600],
     ['[]', null, -32600],

@@ -136,19 +136,12 @@ static int gather(struct code_run *run, json_t *contexts, struct buf *why)
 	}
 }
 
-static int note_path(void *path, const struct agent_entry *entry)
-{
-	buf_printf(path, "%s", entry->path);
-	return 0;
-}
-
 /* A named user's paths start in their home, which this also has made if they are new. */
 static int find_folder(const struct agent_call *call, const char *folder, struct buf *path,
 		       struct buf *why)
 {
 	if (call->user)
-		return agent_stat(call, folder && *folder ? folder : ".",
-				  (struct agent_visitor){ note_path, path }, why);
+		return agent_find_folder(call, folder ?: "", path, why);
 	buf_printf(path, "%s", folder ?: "");
 	return 0;
 }

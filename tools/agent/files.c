@@ -1,6 +1,7 @@
 #include "tools/agent/files.h"
 
 #include <limits.h>
+#include <sys/stat.h>
 
 #include "tools/runsbx/helper.h"
 #include "tools/runsbx/message.h"
@@ -103,6 +104,21 @@ int agent_stat(const struct agent_call *call, const char *path, struct agent_vis
 	       struct buf *why)
 {
 	return ask_for_entry(call, "stat", path, NULL, visitor, why);
+}
+
+static int note_folder(void *path, const struct agent_entry *entry)
+{
+	buf_printf(path, "%s", entry->path);
+	return S_ISDIR(entry->target_mode ?: entry->mode) ? 0 : -ENOTDIR;
+}
+
+int agent_find_folder(const struct agent_call *call, const char *path, struct buf *found,
+		      struct buf *why)
+{
+	const int err = agent_stat(call, path, (struct agent_visitor){ note_folder, found }, why);
+
+	return err < 0 && found->length ? explain(why, err, "%s is not a folder", found->data)
+					: err;
 }
 
 int agent_make_folder(const struct agent_call *call, const char *path, struct agent_visitor visitor,

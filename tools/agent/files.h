@@ -35,6 +35,9 @@ struct agent_visitor {
 int agent_stat(const struct agent_call *call, const char *path, struct agent_visitor visitor,
 	       struct buf *why);
 
+/* Adds the absolute path of a folder to `found`. -ENOTDIR if it is something else. */
+int agent_find_folder(const struct agent_call *call, const char *path, struct buf *found,
+		      struct buf *why);
 /* What is in a folder, `depth` levels down, by name. -EMSGSIZE beyond AGENT_MAX_LIST_BYTES. */
 int agent_list(const struct agent_call *call, const char *path, uint32_t depth,
 	       struct agent_visitor visitor, struct buf *why);

@@ -5,6 +5,11 @@
 #include "tools/runsbx/message.h"
 
 #define REPLACEMENT "\xef\xbf\xbd"
+#define ESCAPED_REPLACEMENT "\\ufffd"
+#define ESCAPE_BYTES (sizeof(ESCAPED_REPLACEMENT) - 1)
+/* The second digit of \uD800 to \uDBFF, and of \uDC00 to \uDFFF. */
+#define HIGH_SURROGATES "89abAB"
+#define LOW_SURROGATES "cdefCDEF"
 #define MAX_CHARACTER_BYTES 4
 
 json_t *text_json(const char *data, size_t size)
@@ -36,6 +41,37 @@ json_t *text_base64(const void *data, size_t size)
 
 	base64_encode_raw(text, size, data);
 	return json_stringn_nocheck(text, length);
+}
+
+static bool is_surrogate(const char *text, const char *second_digits)
+{
+	return (skip_prefix(text, "\\ud") || skip_prefix(text, "\\uD")) &&
+	       strspn(text + 3, second_digits) > 0 &&
+	       strspn(text + 4, "0123456789abcdefABCDEF") >= 2;
+}
+
+static void mend_surrogates(char *text)
+{
+	while ((text = strchr(text, '\\')) && text[1]) {
+		const bool is_high = is_surrogate(text, HIGH_SURROGATES);
+
+		if (is_high && is_surrogate(text + ESCAPE_BYTES, LOW_SURROGATES))
+			text += 2 * ESCAPE_BYTES;
+		else if (is_high || is_surrogate(text, LOW_SURROGATES))
+			text = mempcpy(text, ESCAPED_REPLACEMENT, ESCAPE_BYTES);
+		else
+			text += 2;
+	}
+}
+
+json_t *text_parse(const char *text, size_t size, size_t flags, json_error_t *error)
+{
+	autobuf struct buf mended = { 0 };
+
+	buf_extend(&mended, 0);
+	buf_append(&mended, text, size);
+	mend_surrogates(mended.data);
+	return json_loadb(mended.data, size, flags, error);
 }
 
 size_t text_whole_length(const char *data, size_t size)

@@ -1,4 +1,4 @@
-/* A guest's bytes as JSON strings that keep all that is text in them. */
+/* Between JSON and bytes that need not be text, keeping all that is. */
 #pragma once
 
 #include <jansson.h>
@@ -8,6 +8,12 @@
 /* With U+FFFD for each byte that is not UTF-8. */
 json_t *text_json(const char *data, size_t size);
 json_t *text_base64(const void *data, size_t size);
+
+/*
+ * Parses a client's JSON, as json_loadb() does. Half a surrogate pair, which JavaScript's slice()
+ * leaves and jansson refuses, reads as U+FFFD.
+ */
+json_t *text_parse(const char *text, size_t size, size_t flags, json_error_t *error);
 
 /* `size`, less a character that is cut short at the end. */
 size_t text_whole_length(const char *data, size_t size);

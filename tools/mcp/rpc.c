@@ -230,7 +230,7 @@ static void end_line(struct input *input, void (*handle)(const struct rpc_reques
 			   MAX_MESSAGE_BYTES >> 20);
 		refuse_line(input, RPC_INVALID_REQUEST, why.data);
 	} else if (strspn(text, " \t\r") < length) {
-		json_t *value = json_loadb(text, length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
+		json_t *value = text_parse(text, length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
 
 		if (value) {
 			take_value(value, handle);

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "tools/agent/code.h"
+#include "tools/agent/files.h"
 #include "tools/mcp/rpc.h"
 #include "tools/mcp/tool.h"
 #include "tools/runsbx/message.h"
@@ -104,12 +105,13 @@ enum {
 	COMMAND_TIMEOUT
 };
 
-static int run_in_shell(const char *shell, const struct agent_call *call,
+static int run_in_shell(const char *shell, const char *folder, const struct agent_call *call,
 			const struct argument *arguments, struct content *content, struct buf *why)
 {
 	const struct agent_command command = {
-		.argv = (const char *const[]){ shell, "-c", arguments[COMMAND_TEXT].text, NULL },
-		.folder = arguments[COMMAND_FOLDER].text,
+		.argv = (const char *const[]){ shell, "-c", "--", arguments[COMMAND_TEXT].text,
+					       NULL },
+		.folder = folder,
 		.output = true,
 		.errors = true,
 	};
@@ -146,11 +148,14 @@ static int run_in_best_shell(const struct agent_call *call, const struct argumen
 			"the command is longer than %d bytes; write it to a file, and run that",
 			MAX_COMMAND_BYTES);
 
-	const int err = run_in_shell("bash", call, arguments, content, why);
+	const char *typed = arguments[COMMAND_FOLDER].text;
+	autobuf struct buf folder = { 0 };
+	const int err = (typed ? agent_find_folder(call, typed, &folder, why) : 0)
+				?: run_in_shell("bash", folder.data, call, arguments, content, why);
 	if (err != -ENOEXEC)
 		return err;
 	buf_truncate(why, 0);
-	return run_in_shell("/bin/sh", call, arguments, content, why);
+	return run_in_shell("/bin/sh", folder.data, call, arguments, content, why);
 }
 
 const struct tool run_command_tool = {

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "tools/agent/text.h"
 #include "tools/runsbx/message.h"
 #include "tools/serve/connect.h"
 #include "tools/serve/connection.h"
@@ -149,7 +150,7 @@ int http_parse_json(struct request *request, const char *text, size_t length, js
 		return http_fail(request, HTTP_TOO_LARGE, "the body is over the limit of %d values",
 				 MAX_JSON_VALUES);
 
-	autojson json_t *value = json_loadb(text, length, JSON_DECODE_ANY, &error);
+	autojson json_t *value = text_parse(text, length, JSON_DECODE_ANY, &error);
 	if (!value && json_error_code(&error) == json_error_null_character)
 		return http_fail(request, HTTP_BAD_REQUEST, "a string in the body holds a NUL");
 	if (!value)

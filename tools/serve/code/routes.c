@@ -4,6 +4,7 @@
 #include "tools/runsbx/message.h"
 #include "tools/serve/envd/call.h"
 #include "tools/serve/fields.h"
+#include "tools/serve/record.h"
 #include "tools/serve/token.h"
 
 #define CHUNK_BYTES 65536
@@ -65,6 +66,12 @@ static void strip_quotes(json_t *result)
 		json_object_set_new(result, "text", json_stringn(text + 1, length - 2));
 }
 
+/* The Python SDK cannot call on_stdout or on_stderr without this. */
+static void add_timestamp(json_t *output)
+{
+	json_object_set_new(output, "timestamp", json_integer(now_ms() * NS_PER_MS));
+}
+
 /* Escapes can make a line six times its text, so it is never held whole. */
 struct line {
 	struct request *request;
@@ -93,6 +100,8 @@ static int send_event(struct request *request, json_t *event)
 
 	if (code_event_is(owned, "result"))
 		strip_quotes(owned);
+	if (code_event_is(owned, "stdout") || code_event_is(owned, "stderr"))
+		add_timestamp(owned);
 	if (json_dump_callback(owned, add_to_line, &line, JSON_COMPACT | JSON_ENSURE_ASCII) == 0) {
 		buf_printf(&line.pending, "\n");
 		err = http_write(request, line.pending.data, line.pending.length);
