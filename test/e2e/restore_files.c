@@ -105,6 +105,31 @@ Test(restore_files, an_image_file_must_keep_its_bytes)
 	assert_output(run_on("notify", script), "ready\ndone\n1\nready\ndone\n1\n1\n");
 }
 
+Test(restore_files, a_file_must_still_be_readable)
+{
+	static const char script[] =
+		"FLAGS='--user 65534'; chmod 777 .; up a; settle a kept_files "
+		"from_before_a_copy_up;"
+		"save a; back b; wake b; up c; settle c kept_files of_the_image; save c;"
+		"chown 1:1 image-1; chmod 600 image-1;"
+		"refused back d | grep -c '/image-1, which cannot be opened (Permission denied'";
+
+	if (geteuid() != 0)
+		cr_skip_test("only root can give a file away");
+	assert_output(run_on("notify", script), "ready\ndone\n1\n");
+}
+
+Test(restore_files, a_lock_that_a_child_took_stays_with_its_shell)
+{
+	static const char script[] = "up a; inside a 'mkfifo fifo; (exec 8<>fifo 9<image-1; flock "
+				     "9; echo ready; read word <&8)"
+				     "  >log 2>&1 & until test -s log; do sleep 0.02; done';"
+				     "save a; back b; status inside b 'flock -n image-1 true';"
+				     "inside b 'echo >fifo; flock image-1 echo free'";
+
+	assert_output(run_on("notify", script), "1\nfree\n");
+}
+
 Test(restore_files, a_file_that_forks_share_can_still_be_written)
 {
 	static const char script[] = "up a; inside a 'echo old >file'; runsbx fork a b --detach;"

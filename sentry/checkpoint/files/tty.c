@@ -156,8 +156,10 @@ static size_t type_lines(struct buf *typed, const struct tty_data *data)
 			break;
 
 		const bool ended = length > 0 && line[length - 1] == '\n';
+		const char end = ended ? '\n' : END_OF_FILE;
+
 		quote(typed, line, length - ended);
-		buf_append(typed, &(char){ ended ? '\n' : END_OF_FILE }, 1);
+		buf_append(typed, &end, 1);
 		total += length;
 	}
 	quote(typed, data->rest.data, data->rest.length);
