@@ -217,6 +217,21 @@ test('a restart loses no sandbox', async (context) => {
   assert.equal(await (await Sandbox.connect(paused.sandboxId)).isRunning(), true);
 });
 
+test('a sandbox keeps its --user until it wakes under another template', async (context) => {
+  const server = await own(context).start(['--user=4321']);
+  const sandbox = await Sandbox.create();
+  const asRoot = () => sandbox.commands.run('id -u', { user: 'root' });
+  await server.stop();
+  await server.start([]);
+  await assert.rejects(asRoot(), /runs everything as 4321/);
+
+  await sandbox.pause();
+  await server.stop();
+  await server.start(['--user=1234']);
+  await sandbox.connect();
+  await assert.rejects(asRoot(), /runs everything as 1234/);
+});
+
 test('SIGTERM cuts a stream, and its command goes on', async (context) => {
   const server = await own(context).start();
   const sandbox = await Sandbox.create();

@@ -2,6 +2,7 @@
 
 #include "tools/serve/settings.h"
 #include "tools/serve/store.h"
+#include "tools/serve/template.h"
 
 _Static_assert(MAX_REPLICA_LENGTH + 1 + ID_DIGITS <= MAX_ID_LENGTH, "ids must be runsbx's");
 
@@ -47,6 +48,14 @@ int64_t record_life_left_ms(const struct record *record)
 	return record->started_ms + record->lifetime_ms - now_ms();
 }
 
+void record_take_user(struct record *record)
+{
+	const struct template *template = template_find(record->template);
+
+	if (template)
+		format_into(record->user, sizeof(record->user), "%s", template->options.user ?: "");
+}
+
 struct record record_copy(const struct record *record)
 {
 	json_incref(record->metadata);
@@ -65,7 +74,7 @@ void record_free(struct record *record)
 int record_save(const struct record *record, struct buf *why)
 {
 	/* clang-format off */
-	json_t *value = json_pack("{si ss ss ss ss ss sO sO sO sb sb sb sb sI sI sI sI sb sb sI sI sI sI}",
+	json_t *value = json_pack("{si ss ss ss ss ss sO sO sO sb sb sb sb sI sI sI sI sb sb sI sI sI sI ss}",
 		"version", RECORD_VERSION,
 		"template", record->template,
 		"snapshot", record->snapshot,
@@ -88,7 +97,8 @@ int record_save(const struct record *record, struct buf *why)
 		"memory_bytes", (json_int_t)record->memory_bytes,
 		"disk_bytes", (json_int_t)record->disk_bytes,
 		"cpu_ms", (json_int_t)record->cpu_ms,
-		"earlier_cpu_ms", (json_int_t)record->earlier_cpu_ms);
+		"earlier_cpu_ms", (json_int_t)record->earlier_cpu_ms,
+		"user", record->user);
 	/* clang-format on */
 
 	return store_write(record->id, RECORD_KIND, value, record->saved, why);
@@ -118,6 +128,14 @@ static bool load_version_2(const json_t *value, struct record *record)
 	       stored_number(value, "earlier_cpu_ms", &record->earlier_cpu_ms);
 }
 
+static bool load_user(const json_t *value, struct record *record)
+{
+	if (json_object_get(value, "user"))
+		return stored_text(value, "user", record->user, sizeof(record->user));
+	record_take_user(record);
+	return true;
+}
+
 int record_load(const char *id, struct record *record, struct buf *why)
 {
 	autojson json_t *value = NULL;
@@ -142,7 +160,7 @@ int record_load(const char *id, struct record *record, struct buf *why)
 	    stored_number(value, "lifetime_ms", &record->lifetime_ms) &&
 	    stored_number(value, "end_ms", &record->end_ms) &&
 	    stored_number(value, "timeout_ms", &record->timeout_ms) &&
-	    load_version_2(value, record))
+	    load_version_2(value, record) && load_user(value, record))
 		return 0;
 	return store_damaged(id, RECORD_KIND, why);
 }

@@ -15,6 +15,7 @@
 #define ID_DIGITS 20
 #define ID_SIZE (MAX_ID_LENGTH + 1)
 
+#define USER_SIZE 256
 #define MS_PER_SEC 1000
 
 /* Its JSON values are shared between copies, and so are replaced and never changed. */
@@ -33,6 +34,8 @@ struct record {
 	int64_t timeout_ms; /* the last that was asked for */
 	bool paused;
 	json_t *network; /* as network.h has it */
+	/* The --user that it was last started with, or "". Its template may have changed since. */
+	char user[USER_SIZE];
 
 	bool saved;       /* it is its checkpoint, or on its way to or from that: see sleep.h */
 	bool interrupted; /* by the server's exit, so the next one wakes it unasked */
@@ -42,6 +45,9 @@ struct record {
 
 /* Gives it an id and tokens of its own, and the present for a start. */
 void record_christen(struct record *record, const char *request);
+
+/* Sets `user` to what its template has now, if the server has that. */
+void record_take_user(struct record *record);
 
 struct record record_copy(const struct record *record);
 void record_free(struct record *record);

@@ -116,6 +116,7 @@ void sandbox_set_record(struct sandbox *sandbox, const struct record *record)
 	sandbox->record.timeout_ms = record->timeout_ms;
 	sandbox->record.paused = record->paused;
 	sandbox->record.network = json_incref(record->network);
+	memmove(sandbox->record.user, record->user, sizeof(record->user));
 	sandbox->record.saved = record->saved;
 	sandbox->record.interrupted = record->interrupted;
 	sandbox->record.memory_bytes = record->memory_bytes;

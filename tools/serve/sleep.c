@@ -137,6 +137,7 @@ static int restore(struct sandbox *sandbox, struct buf *why)
 	const int64_t start = monotonic_ns();
 
 	record.earlier_cpu_ms = record.cpu_ms;
+	record_take_user(&record);
 	sandbox_set_record(sandbox, &record);
 
 	const int err = depot_restore(&record, file, true, why);

@@ -33,6 +33,7 @@ static int choose_origin(const json_t *body, struct record *record, char **archi
 			"a snapshot",
 			name);
 	format_into(record->template, sizeof(record->template), "%s", name);
+	record_take_user(record);
 	record->lifetime_ms = template->lifetime_ms;
 	record->audited = template->options.audit.file != NULL;
 	return 0;

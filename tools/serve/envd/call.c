@@ -46,14 +46,14 @@ static int choose_user(struct envd_call *call)
 	if (!sandbox)
 		return agent_explain(&call->why, -EHOSTDOWN);
 
-	call->sandbox_env = json_incref(sandbox->record.env);
-
-	const char *fixed = record_template(&sandbox->record)->options.user;
-	if (!fixed)
+	autorecord struct record record = sandbox_record(sandbox);
+	call->sandbox_env = json_incref(record.env);
+	if (!record.user[0])
 		call->agent.user = call->user[0] ? call->user : DEFAULT_USER;
-	else if (call->user[0] && !streq(call->user, fixed))
+	else if (call->user[0] && !streq(call->user, record.user))
 		return explain(&call->why, -EACCES,
-			       "the sandbox's template runs everything as %s; name no user", fixed);
+			       "the sandbox's template runs everything as %s; name no user",
+			       record.user);
 	return 0;
 }
 
