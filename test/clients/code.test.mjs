@@ -151,6 +151,7 @@ lines, text, os.environ["MAGIC"], (7
     assert.equal(execution.text, "(['/tmp'], '\\n!kept\\n%too', 'on', 3)");
     await cell('%%writefile pip.py\nimport sys; print(sys.argv[1:])');
     assert.equal(stdout(await cell('%pip install -q "a b"')), "['install', '-q', 'a b']\n");
+    assert.equal(stdout(await cell('pip install a\npip = 1')), "['install', 'a']\n");
     assert.equal(stdout(await cell('%%bash\nrm pip.py; echo $((6 * 7))')), '42\n');
     assert.match((await cell('%nonsense')).error.value, /no %nonsense here, only .*%pip/);
   });

@@ -8,9 +8,12 @@ static const struct language languages[] = {
 		.aliases = { "python3", "py" },
 		.programs = { "python3", "python" },
 		/* Until its imports are done, no file in the folder may stand in for a module. */
-		.arguments = { "-Bc", "import sys; sys.path[0] = '/dev/null'\n"
-				      "with open(242) as file: source = file.read()\n"
-				      "exec(compile(source, '<runsbx>', 'exec'))" },
+		.arguments = { "-Bc",
+			       "import sys; sys.path[0] = '/dev/null'\n"
+			       "with open(242) as file: parts = file.read().split('\\f')[1:]\n"
+			       "for name, source in zip(parts[::2], parts[1::2]):\n"
+			       " module = sys.modules[name] = type(sys)(name)\n"
+			       " exec(compile(source, f'<{name}>', 'exec'), vars(module))" },
 		.defaults = { "PYTHONUNBUFFERED=1", "MPLBACKEND=agg" },
 	},
 	{
