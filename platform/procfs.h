@@ -51,6 +51,12 @@ static inline bool pagemap_is_private(uint64_t entry)
 	return entry & (present | swapped) && !(entry & (file | guard));
 }
 
+/* Whether no other process has the page mapped. */
+static inline bool pagemap_is_exclusive(uint64_t entry)
+{
+	return entry >> 56 & 1;
+}
+
 struct process_stat {
 	char state;
 	pid_t parent, group, session;

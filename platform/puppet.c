@@ -33,6 +33,7 @@ struct run {
 	/* What a notification is to be answered with, or NULL. */
 	const struct trap_action *gift;
 	struct tracee *child;
+	int64_t deadline; /* for all of it, from its first wait on */
 };
 
 struct fd_message {
@@ -84,11 +85,12 @@ static bool has_died(pid_t tid)
 static int await_stop(struct run *run)
 {
 	const pid_t tid = run->tracee->tid;
-	const int64_t deadline = monotonic_ns() + PATIENCE_NS;
 	struct pollfd slots[] = { { .fd = tracee_report_fd(), .events = POLLIN },
 				  { .fd = notify_fd(), .events = POLLIN } };
 
-	for (;;) {
+	if (!run->deadline)
+		run->deadline = monotonic_ns() + PATIENCE_NS;
+	while (monotonic_ns() < run->deadline) {
 		siginfo_t info = { 0 };
 
 		if (waitid(P_PID, (id_t)tid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 ||
@@ -105,11 +107,9 @@ static int await_stop(struct run *run)
 			tracee_forget_report();
 		if (slots[1].revents & POLLIN)
 			answer_notification(run);
-		if (monotonic_ns() > deadline) {
-			tracee_kill(run->tracee);
-			return -ESRCH;
-		}
 	}
+	tracee_kill(run->tracee);
+	return -ESRCH;
 }
 
 static int take_child(struct run *run)

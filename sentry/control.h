@@ -123,6 +123,8 @@ enum checkpoint_flag {
 	/* After DONE, guests stay frozen and no request is served until the connection closes. */
 	CHECKPOINT_HOLD = 1 << 0,
 	CHECKPOINT_FOR_FORK = 1 << 1, /* the changes go as for EXPORT_FOR_FORK */
+	/* Refuses a state that could not be restored under the sandbox's own limits. */
+	CHECKPOINT_MUST_FIT = 1 << 2,
 };
 
 enum restore_flag {

@@ -220,6 +220,11 @@ uint64_t limits_peak_memory(void)
 	return peak_memory;
 }
 
+uint64_t limits_memory(void)
+{
+	return limits.memory_bytes;
+}
+
 const cpu_set_t *limits_cpus(void)
 {
 	return limits.cpus ? &cpus : NULL;

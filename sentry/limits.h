@@ -30,5 +30,8 @@ void limits_check_tasks(void);
 bool limits_shown_memory(uint64_t *total, uint64_t *used);
 uint64_t limits_peak_memory(void);
 
+/* The limit on memory in bytes, or 0. */
+uint64_t limits_memory(void);
+
 /* The CPUs that guests may run on, or NULL if that is not limited. */
 const cpu_set_t *limits_cpus(void);

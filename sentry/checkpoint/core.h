@@ -58,7 +58,7 @@ int thread_check(const struct task *task, struct buf *why);
 int thread_save(struct saver *saver, struct task *task);
 int thread_load(struct loader *loader, struct task *task, struct reader *payload);
 
-/* Aborts a restartable sequence as the host would have, which forgets it once a puppet runs. */
+/* Aborts a restartable sequence as the host would have. It comes before any puppet runs. */
 void thread_leave_critical_section(struct task *task);
 
 /* These add to, and read from, the parts of those two. */
@@ -81,7 +81,7 @@ int persona_load(struct loader *loader, struct reader *in, struct task *task);
 void persona_require(const struct cred *cred);
 
 /* Adds the path by which persona_find() finds `node` again; "" for NULL, or if it has none. */
-void persona_put_path(struct buf *out, const struct node *node);
+void persona_put_path(struct buf *out, struct node *node);
 int persona_find(const struct loader *loader, const char *path, unsigned int flags,
 		 struct node **out);
 

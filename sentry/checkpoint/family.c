@@ -20,6 +20,9 @@ static int survey_process(const struct process *process, struct lineage *lineage
 
 	if (procfs_process_stat(process->pid, &stat) < 0)
 		return -ESRCH;
+	/* Its parent has just died, and the sentry is about to wait for it. */
+	if (is_zombie && stat.parent == getpid())
+		return -ESRCH;
 	if (stat.exit_signal && stat.exit_signal != SIGCHLD)
 		return state_refuse_process(
 			why, process,

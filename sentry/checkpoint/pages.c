@@ -22,6 +22,7 @@ struct harvest {
 	/* The pages of the next part. The first `read` of them are in `data`. */
 	guest_addr addresses[PAGES_PER_PART];
 	size_t count, read;
+	bool any_shared; /* whether a fork may still share one of the unread */
 	char data[PAGES_PER_PART][GUEST_PAGE_SIZE];
 	uint64_t entries[PAGEMAP_ENTRIES];
 };
@@ -44,16 +45,20 @@ static int put_part(struct harvest *harvest)
 
 	runs_fill(&runs, harvest->addresses, harvest->count);
 	harvest->count = harvest->read = 0;
+	harvest->saver->needs.page_bytes += runs.size;
 	buf_put_u32(&head, (uint32_t)runs.count);
 	buf_append(&head, runs.items, runs.count * sizeof(*runs.items));
 	return saver_put_data(harvest->saver, PART_PAGES, &head, harvest->data, runs.size);
 }
 
-/* Only a debugger's way leads into memory that the guest itself cannot read. */
+/*
+ * Only a debugger's way leads into memory that the guest itself cannot read. And the quicker way
+ * pins pages, for which the host gives a process its own copy of each that it shares.
+ */
 static int read_runs(const struct harvest *harvest, const struct region *region,
 		     const struct runs *runs, char *to)
 {
-	if (region->protection & PROT_READ)
+	if (region->protection & PROT_READ && !harvest->any_shared)
 		return guest_gather(harvest->tid, runs->items, runs->count, to, runs->size);
 	for (const struct guest_iovec *run = runs->items; run < runs->items + runs->count; run++) {
 		if (pread(harvest->memory, to, run->length, (off_t)run->base) !=
@@ -80,6 +85,7 @@ static int read_noted(struct harvest *harvest, const struct region *region)
 	runs_fill(&runs, harvest->addresses + first, end - first);
 
 	const int err = read_runs(harvest, region, &runs, harvest->data[first]);
+	harvest->any_shared = false;
 	if (err < 0)
 		return err;
 	for (size_t i = first; i < end; i++) {
@@ -108,6 +114,7 @@ static int harvest_region(struct harvest *harvest, const struct region *region)
 		for (size_t i = 0; err == 0 && i < count; i++, page++) {
 			if (!pagemap_is_private(harvest->entries[i]))
 				continue;
+			harvest->any_shared |= !pagemap_is_exclusive(harvest->entries[i]);
 			harvest->addresses[harvest->count++] = page * GUEST_PAGE_SIZE;
 			if (harvest->count == PAGES_PER_PART)
 				err = read_noted(harvest, region);
@@ -153,6 +160,5 @@ int pages_load(struct reader *payload, pid_t tid)
 		return -EBADMSG;
 
 	/* This respects protections, so it cannot reach the stub. */
-	const int err = guest_scatter(tid, runs.items, runs.count, data, runs.size);
-	return err < 0 ? err : (int)runs.size;
+	return guest_scatter(tid, runs.items, runs.count, data, runs.size);
 }

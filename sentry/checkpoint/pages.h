@@ -7,5 +7,5 @@
 /* Puts a PART_PAGES for each few of those in the regions. */
 int pages_save(struct saver *saver, pid_t tid, const struct region_list *regions);
 
-/* Writes one such part into memory that is writable by now. Returns its bytes. */
+/* Writes one such part into memory that is writable by now. */
 int pages_load(struct reader *payload, pid_t tid);

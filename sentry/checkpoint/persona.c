@@ -1,9 +1,11 @@
+#include "fs/layer.h"
 #include "sentry/checkpoint/core.h"
+#include "sentry/checkpoint/files/inode.h"
 
 #include <linux/limits.h>
 
-/* A working folder that was removed comes back as another such, made here. */
-#define REMOVED_FOLDER "/dev/shm/.runsbx-removed"
+/* A working folder that was removed comes back as another such, which had this name. */
+#define REMOVED_FOLDER "#"
 
 static const struct cred *required;
 
@@ -12,12 +14,11 @@ void persona_require(const struct cred *cred)
 	required = cred;
 }
 
-void persona_put_path(struct buf *out, const struct node *node)
+void persona_put_path(struct buf *out, struct node *node)
 {
-	const struct node *root = container_of(mount_table()->next, struct mount, link)->root;
 	char path[PATH_MAX];
 
-	if (!node || node->unlinked || node->mount->anonymous || node_path(node, root, path) < 0)
+	if (!node || locate_node(node, path) < 0)
 		path[0] = '\0';
 	buf_put_string(out, path);
 }
@@ -88,6 +89,14 @@ static const struct task *first_sharer(const struct task *task)
 	return task;
 }
 
+/* By a guest, or by the host. */
+static bool is_removed(struct node *folder)
+{
+	const int err = node_refresh(folder);
+
+	return folder->unlinked || err == -ENOENT || err == -ESTALE || folder->attr.nlink == 0;
+}
+
 int persona_check(const struct task *task, struct buf *why)
 {
 	const struct fs_context *fs = task->actor.fs;
@@ -98,7 +107,7 @@ int persona_check(const struct task *task, struct buf *why)
 		return 0;
 	persona_put_path(&root, fs->root);
 	persona_put_path(&cwd, fs->cwd);
-	if (root.data[0] && (cwd.data[0] || fs->cwd->unlinked))
+	if (root.data[0] && (cwd.data[0] || is_removed(fs->cwd)))
 		return 0;
 	return state_refuse_process(
 		why, task->process,
@@ -118,23 +127,21 @@ void persona_put(struct buf *out, const struct task *task)
 	buf_put_u32(out, task->actor.fs->umask);
 }
 
-static int make_removed_folder(const struct loader *loader, struct node **out)
+static int make_removed_folder(struct node **out)
 {
-	struct guest_path path;
-	int err = guest_path_set(&path, REMOVED_FOLDER);
+	const struct attr attr = { .mode = S_IFDIR | 0755 };
 
-	if (err == 0)
-		err = vfs_create(loader->actor, &path, (struct node_spec){ .mode = S_IFDIR | 0755 },
-				 out);
-	return err < 0 ? err : vfs_rmdir(loader->actor, &path);
+	return layer_make_unlinked(locate_root(), REMOVED_FOLDER, &attr, -1, out);
 }
 
 static int find_folder(struct loader *loader, const struct task *task, const char *path,
 		       struct node **out)
 {
-	const int err = path[0] ? persona_find(loader, path, WALK_FOLLOW | WALK_DIRECTORY, out)
-				: make_removed_folder(loader, out);
+	int err = path[0] ? persona_find(loader, path, WALK_FOLLOW | WALK_DIRECTORY, out) : 0;
 
+	/* A folder of /proc goes with its process. */
+	if (!path[0] || (err == -ENOENT && skip_prefix(path, "/proc/")))
+		err = make_removed_folder(out);
 	if (err == 0)
 		return 0;
 	return state_refuse(

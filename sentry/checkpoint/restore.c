@@ -5,6 +5,9 @@
 #include "sentry/limits.h"
 #include "sentry/sandbox.h"
 
+#define SAMPLE_PERIOD_NS (10 * NS_PER_MS)
+#define PERIOD_PER_COST 4
+
 static struct loader loader = { .socket = -1, .streams = { -1, -1, -1 }, .terminal = -1 };
 static uint32_t restore_flags;
 
@@ -56,6 +59,20 @@ static void advance(void)
 	must(loader_next(&loader, &part.kind, &part.payload));
 }
 
+/* By the clock, since a part's size says little: one byte can fill a huge page. */
+static void keep_limits(void)
+{
+	static int64_t due;
+	const int64_t start = monotonic_ns();
+
+	if (start < due)
+		return;
+	limits_sample();
+
+	const int64_t end = monotonic_ns();
+	due = end + MAX(SAMPLE_PERIOD_NS, (end - start) * PERIOD_PER_COST);
+}
+
 static struct reader *expect(enum part_kind kind)
 {
 	if (part.kind != kind)
@@ -92,6 +109,7 @@ static void load_in_passing(void)
 	for (advance();
 	     part.kind == PART_MAPPINGS || part.kind == PART_PAGES || PART_AREA(part.kind);
 	     advance()) {
+		keep_limits();
 		switch (PART_AREA(part.kind)) {
 		case 0:
 			must(space_load_more(&loader, part.kind, &part.payload));

@@ -2,6 +2,8 @@
 
 #include "fs/export.h"
 #include "fs/inotify_tap.h"
+#include "fs/overlay.h"
+#include "fs/quota.h"
 #include "platform/procfs.h"
 #include "platform/x86_64/stub_abi.h"
 #include "platform/x86_64/vdso.h"
@@ -11,7 +13,9 @@
 #include "sentry/limits.h"
 
 #include <elf.h>
+#include <inttypes.h>
 #include <poll.h>
+#include <sys/resource.h>
 
 #define FREEZE_PERIOD_NS (NS_PER_MS / 4)
 #define FREEZE_PATIENCE_NS (10 * NS_PER_SEC)
@@ -113,6 +117,36 @@ static int save_threads(struct saver *saver, struct process *process)
 	return err;
 }
 
+static int refuse_size(struct saver *saver, const char *flag, uint64_t bytes, const char *cause)
+{
+	return state_refuse(&saver->why,
+			    "a restore would need %" PRIu64
+			    " MiB, which is more than %s, since %s; "
+			    "checkpoint it with --leave-running, and restore it with a higher %s",
+			    ALIGN_UP(bytes, 1 << 20) >> 20, flag, cause, flag);
+}
+
+/* A sandbox can be within its limits, and its restored twin not. */
+static int check_fit(struct saver *saver)
+{
+	static const char as_file[] = "shared memory comes back as a file";
+	struct rlimit file_size;
+
+	overlay_reclaim();
+
+	const uint64_t files = quota_used() + saver->needs.file_bytes;
+	const uint64_t memory = files + saver->needs.page_bytes;
+	if (files > quota_limit())
+		return refuse_size(saver, "--disk", files, as_file);
+	if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 &&
+	    saver->needs.longest_file > file_size.rlim_cur)
+		return refuse_size(saver, "--disk", saver->needs.longest_file, as_file);
+	if (limits_memory() && memory > limits_memory())
+		return refuse_size(saver, "--memory", memory,
+				   "forked processes then share no pages");
+	return 0;
+}
+
 static int save_state(struct saver *saver)
 {
 	int err = machine_save(saver);
@@ -134,6 +168,8 @@ static int save_state(struct saver *saver)
 			err = save_threads(saver, process);
 	}
 	inodes_end_save();
+	if (err == 0 && save.flags & CHECKPOINT_MUST_FIT)
+		err = check_fit(saver);
 	if (err == 0)
 		err = saver_put(saver, PART_END, &(struct buf){ 0 });
 	return err < 0 ? err : saver_flush(saver);

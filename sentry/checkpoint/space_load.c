@@ -2,7 +2,6 @@
 #include "sentry/checkpoint/core.h"
 #include "sentry/checkpoint/fixtures.h"
 #include "sentry/checkpoint/pages.h"
-#include "sentry/limits.h"
 
 #include <sys/mman.h>
 
@@ -17,7 +16,11 @@
  */
 #define FILES_PER_RUN 32
 
-#define BYTES_PER_SAMPLE (32 << 20)
+/*
+ * The host refuses to reserve more than all its memory in one call. But it joins neighbours, so a
+ * process can have such a region. From this size on, none is reserved.
+ */
+#define LARGE_REGION (256u << 20)
 
 /* The address space that is being filled. */
 static struct {
@@ -126,10 +129,11 @@ static int map_region(struct loader *loader, const struct region *region)
 	const bool is_file = region->kind != REGION_ANONYMOUS;
 	const bool opens_up =
 		region->flags & REGION_HAS_PAGES && !(region->protection & PROT_WRITE);
+	const bool reserves = !(region->flags & REGION_NO_RESERVE) && size < LARGE_REGION;
 	const uint64_t flags = MAP_FIXED_NOREPLACE | (is_file ? 0 : MAP_ANONYMOUS) |
 			       (region->flags & REGION_SHARED ? MAP_SHARED : MAP_PRIVATE) |
 			       (region->flags & REGION_GROWS_DOWN ? MAP_GROWSDOWN : 0) |
-			       (region->flags & REGION_NO_RESERVE ? MAP_NORESERVE : 0);
+			       (reserves ? 0 : MAP_NORESERVE);
 	const int fd = is_file ? give_source(loader, region) : -1;
 
 	if (is_file && fd < 0)
@@ -164,19 +168,6 @@ static int load_mappings(struct loader *loader, struct reader *payload)
 	return run_now();
 }
 
-static int load_pages(struct reader *payload)
-{
-	static int unsampled;
-	const int size = pages_load(payload, space.task->tracee.tid);
-
-	unsampled += MAX(size, 0);
-	if (unsampled >= BYTES_PER_SAMPLE) {
-		unsampled = 0;
-		limits_sample();
-	}
-	return MIN(size, 0);
-}
-
 int space_finish(void)
 {
 	const int err = space.task ? run(&space.later) : 0;
@@ -202,7 +193,8 @@ int space_load_more(struct loader *loader, uint32_t kind, struct reader *payload
 	if (!space.task)
 		return -EBADMSG;
 
-	const int err = kind == PART_PAGES ? load_pages(payload) : load_mappings(loader, payload);
+	const int err = kind == PART_PAGES ? pages_load(payload, space.task->tracee.tid)
+					   : load_mappings(loader, payload);
 	if (err != -ENOMEM && err != -EEXIST)
 		return err;
 	return state_refuse_process(&loader->why, space.task->process,

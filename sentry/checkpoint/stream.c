@@ -1,6 +1,7 @@
 #include "sentry/checkpoint/stream.h"
 
 #include "platform/procfs.h"
+#include "sentry/checkpoint/restore.h"
 #include "sentry/control.h"
 #include "sentry/task.h"
 
@@ -169,10 +170,14 @@ int state_refuse_process(struct buf *why, const struct process *process, const c
 	char name[2 * PROC_NAME_SIZE] = "";
 	va_list args;
 
-	(void)procfs_read(process->pid, "comm", name, sizeof(name));
+	/* A process that is being restored has yet to get its name. */
+	if (!restore_is_expected())
+		(void)procfs_read(process->pid, "comm", name, sizeof(name));
 
-	autofree char *subject = xasprintf("process %d (%.*s) ", pid_to_guest(process->pid),
-					   (int)strcspn(name, "\n"), name);
+	const pid_t pid = pid_to_guest(process->pid);
+	autofree char *subject =
+		name[0] ? xasprintf("process %d (%.*s) ", pid, (int)strcspn(name, "\n"), name)
+			: xasprintf("process %d ", pid);
 	va_start(args, format);
 	const int err = refuse(why, subject, format, args);
 	va_end(args);

@@ -39,6 +39,12 @@ struct saver {
 	int socket;
 	struct buf queue;
 	struct buf why; /* see state_refuse() */
+
+	/* What a restore will need: for private pages, and for files beyond those that count now.
+	 */
+	struct {
+		uint64_t page_bytes, file_bytes, longest_file;
+	} needs;
 };
 
 /* A payload beyond PART_MAX_SIZE gives -EFBIG. Bulk data goes in several parts. */

@@ -2,6 +2,7 @@
 #include "platform/puppet.h"
 #include "platform/x86_64/cpu.h"
 #include "sentry/checkpoint/core.h"
+#include "sentry/checkpoint/region.h"
 #include "sentry/table.h"
 
 #include <linux/rseq.h>
@@ -52,6 +53,28 @@ static uint64_t count_filters(pid_t tid)
 	return count;
 }
 
+static struct rseq_registration rseq_of(const struct task *task)
+{
+	struct rseq_registration rseq = { 0 };
+
+	ptrace(PTRACE_GET_RSEQ_CONFIGURATION, task->tracee.tid, sizeof(rseq), &rseq);
+	return rseq;
+}
+
+/* There, a puppet's own work would undo forget_critical_section(). */
+static bool is_in_scratch(guest_addr rseq)
+{
+	return rseq >= STUB_DATA && rseq < STUB_DATA_END;
+}
+
+/* One that spans the stub would have the host send a puppet to the guest's own code. */
+static int forget_critical_section(struct task *task, guest_addr rseq)
+{
+	const guest_addr none = 0;
+
+	return task_write(task, rseq + offsetof(struct rseq, rseq_cs), &none, sizeof(none));
+}
+
 int thread_check(const struct task *task, struct buf *why)
 {
 	if (task->trace)
@@ -64,22 +87,27 @@ int thread_check(const struct task *task, struct buf *why)
 			why, task->process,
 			"has a seccomp filter of its own, which the host does not give "
 			"back; let it end first");
+	if (is_in_scratch(rseq_of(task).address))
+		return state_refuse_process(
+			why, task->process,
+			"has restartable sequences in the loader's memory; let it end first");
 	return persona_check(task, why);
 }
 
 void thread_leave_critical_section(struct task *task)
 {
 	struct regs *regs = &task->tracee.freeze.regs;
-	struct rseq_registration rseq = { 0 };
+	const guest_addr rseq = rseq_of(task).address;
 	struct rseq_cs section;
 	guest_addr at;
 
-	if (ptrace(PTRACE_GET_RSEQ_CONFIGURATION, task->tracee.tid, sizeof(rseq), &rseq) > 0 &&
-	    rseq.address &&
-	    task_read(task, rseq.address + offsetof(struct rseq, rseq_cs), &at, sizeof(at)) == 0 &&
-	    at && task_read(task, at, &section, sizeof(section)) == 0 &&
+	if (!rseq || task_read(task, rseq + offsetof(struct rseq, rseq_cs), &at, sizeof(at)) < 0 ||
+	    !at)
+		return;
+	if (task_read(task, at, &section, sizeof(section)) == 0 &&
 	    regs_instruction(regs) - section.start_ip < section.post_commit_offset)
 		regs_jump(regs, section.abort_ip);
+	(void)forget_critical_section(task, rseq);
 }
 
 static int ask_settings(struct task *task, struct thread_settings *settings)
@@ -190,9 +218,11 @@ static int apply_settings(struct task *task, struct thread_settings *settings)
 	settings->signal_stack.flags &= ~(uint32_t)SS_ONSTACK;
 	settings->no_priority.sched_priority = 0;
 
-	int err = syscall_passes(&wished[0])
+	int err = syscall_passes(&wished[0]) && !is_in_scratch(rseq->address)
 			  ? task_write(task, puppet_data(), settings, sizeof(*settings))
 			  : -EBADMSG;
+	if (err == 0 && rseq->address)
+		err = forget_critical_section(task, rseq->address);
 	if (err == 0)
 		err = puppet_run_all(&task->tracee, needed, ARRAY_SIZE(needed) - !rseq->address);
 	if (err == 0)

@@ -5,6 +5,7 @@ Usage: checkpoint_state.py FILE uptime          makes it look saved after ten mo
        checkpoint_state.py FILE feature NAME    adds a feature to its processor
        checkpoint_state.py FILE processor OTHER gives it the processor of another checkpoint
        checkpoint_state.py FILE sleep           leaves its clock_nanosleep() a millisecond
+       checkpoint_state.py FILE sprinkle        writes a byte to each page of 512 MiB, and ends
        checkpoint_state.py FILE spoil SEED      changes it at random, outside its memory's contents
 """
 
@@ -16,7 +17,8 @@ from pathlib import Path
 from checkpoint_file import CHUNK_SIZE, HEADER_SIZE, LAST, pack, parse, plain, seal, split
 
 STATE = 3
-MACHINE, PAGES, PROCESS, THREAD = 1, 5, 6, 7
+MACHINE, REGIONS, PAGES, PROCESS, THREAD = 1, 4, 5, 6, 7
+PAGE_SIZE, RUNS_PER_PART = 4096, 128
 FEATURES_AT, PROCESS_PATH_AT, R10_AT = 20, 308, 188
 TEN_YEARS = 10 * 365 * 86400 * 10**9
 
@@ -63,6 +65,15 @@ def shorten_sleep(parts):
             at += length
 
 
+def sprinkle(parts):
+    start, end, step = 1 << 40, (1 << 40) + (512 << 20), RUNS_PER_PART * PAGE_SIZE
+    del parts[[kind for kind, _ in parts].index(PAGES):]
+    parts.append([REGIONS, struct.pack("<3Q5I", start, end, 0, 0, 3, 4, 0, 0)])
+    for at in range(start, end, step):
+        runs = b"".join(struct.pack("<QQ", page, 1) for page in range(at, at + step, PAGE_SIZE))
+        parts.append([PAGES, struct.pack("<I", RUNS_PER_PART) + runs + b"x" * RUNS_PER_PART])
+
+
 def spoil(parts, chance):
     kind = chance.choice(sorted({kind for kind, body in parts if body}))
     index = chance.choice([i for i, part in enumerate(parts) if part[0] == kind and part[1]])
@@ -93,6 +104,8 @@ def main(name, command, argument=None):
     elif command == "processor":
         other = read(argument)[2][0][1]
         machine[FEATURES_AT:features_end(machine)] = other[FEATURES_AT:features_end(other)]
+    elif command == "sprinkle":
+        sprinkle(parts)
     else:
         spoil(parts, random.Random(int(argument)))
     write(name, header, chunks, parts)

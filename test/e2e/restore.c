@@ -178,6 +178,112 @@ Test(restore, the_restoring_command_sets_the_limits)
 		"137\n1\n137\n1\n");
 }
 
+Test(restore, a_small_file_cannot_outrun_the_memory_limit)
+{
+	assert_output(
+		NAMED(on("auto",
+			 "up a -- sleep 100; runsbx checkpoint a --file f;"
+			 "edit f sprinkle; status runsbx restore a --file f --memory 32M 2>err;"
+			 "grep -c -- '--memory 32M' err")),
+		"137\n1\n");
+}
+
+/* Starts sandbox `a`, whose Python runs `before`, waits for /tmp/go, and runs `after`. */
+static const char *waiting(const char *flags, const char *before, const char *after)
+{
+	return xasprintf(
+		"up a %s -- python3 -Sc 'import ctypes, mmap, os, struct, time\n%s\n"
+		"print(flush=True)\nwhile not os.path.exists(\"/tmp/go\"): time.sleep(0.01)\n"
+		"%s' >out 2>&1; soon test -s out;"
+		"finish() { inside a ': >/tmp/go'; status runsbx wait a; sed /./!d out; };",
+		flags, before, after);
+}
+
+static void assert_after(const char *start, const char *script, const char *out)
+{
+	assert_output(NAMED(on("auto", xasprintf("%s %s", start, script))), out);
+}
+
+Test(restore, a_region_may_be_larger_than_the_hosts_memory)
+{
+	assert_after(waiting("",
+			     "kib = sum(int(line.split()[1]) for line in open(\"/proc/meminfo\")"
+			     " if \"Total:\" in line and line[0] in \"MS\")\n"
+			     "maps = [mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE)"
+			     " for _ in range((kib >> 20) + 2)]; maps[1][5] = 7",
+			     "print(maps[1][5])"),
+		     "runsbx checkpoint a --file f; back a --file f >out; finish", "0\n7\n");
+}
+
+Test(restore, what_would_not_fit_its_own_limits_is_not_deleted)
+{
+	static const char forks[] = "data = os.urandom(1 << 20) * 24\n"
+				    "for _ in range(4): os.fork() or time.sleep(100)";
+	static const char script[] =
+		"refused runsbx checkpoint a --file f | grep -o 'more than --[a-z]*';"
+		"runsbx checkpoint a --file f --leave-running; back b --file f; finish";
+
+	assert_after(waiting("--memory 96M", forks, ""), script, "more than --memory\n0\n");
+	assert_after(waiting("--disk 8M", "shared = mmap.mmap(-1, 16 << 20)", ""), script,
+		     "more than --disk\n0\n");
+	assert_after(waiting("--disk 8M",
+			     "maps = [mmap.mmap(-1, 6 << 20) for _ in range(2)]\n"
+			     "for each in maps: each.write(b\"x\" * len(each))",
+			     ""),
+		     script, "more than --disk\n0\n");
+}
+
+Test(restore, a_working_folder_may_have_moved_or_gone)
+{
+	static const char show[] = "try: print(os.path.basename(os.getcwd()), os.listdir())\n"
+				   "except FileNotFoundError: print(\"gone\")";
+	static const char cycle[] =
+		"runsbx checkpoint a --file f; back a --share s --file f >out; finish";
+	const char *in_share =
+		xasprintf("mkdir -p s/d; %s", waiting("--share s", "os.chdir(\"s/d\")", show));
+
+	assert_after(in_share, xasprintf("rmdir s/d; %s", cycle), "0\ngone\n");
+	assert_after(in_share, xasprintf("mv s/d s/e; %s", cycle), "0\ne []\n");
+	assert_after(waiting("",
+			     "child = os.fork() or os._exit(0)\n"
+			     "os.chdir(f\"/proc/{child}\"); os.wait()",
+			     show),
+		     xasprintf("mkdir -p s; %s", cycle), "0\ngone\n");
+}
+
+Test(restore, a_running_program_of_a_share_must_be_unchanged)
+{
+	assert_after("mkdir s; cp /bin/sleep s; up a --share s -- s/sleep 100;",
+		     "soon inside a 'pgrep -x sleep' >/dev/null; runsbx checkpoint a --file f;"
+		     "cp /bin/cat s/sleep;"
+		     "refused back a --share s --file f | grep -c 's/sleep .* has changed';"
+		     "cp /bin/sleep s; back a --share s --file f; inside a 'pgrep -cx sleep'",
+		     "1\n1\n");
+}
+
+/* The section spans the stub, and its abort handler exits with 7. */
+Test(restore, a_restartable_sequence_does_not_capture_a_puppet)
+{
+	assert_after(
+		waiting("",
+			"libc = ctypes.CDLL(None); libc.pthread_self.restype = ctypes.c_ulong\n"
+			"area = libc.pthread_self() + ctypes.c_long.in_dll(libc, "
+			"\"__rseq_offset\").value\n"
+			"page = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, 7)\n"
+			"at = ctypes.addressof(ctypes.c_char.from_buffer(page))\n"
+			"page.write(struct.pack(\"4QI\", 0, 0x10000, 0x10000, at + 36, "
+			"0x53053053))\n"
+			"page.write(bytes.fromhex(\"b8e7000000bf070000000f05\")); sleep = "
+			"time.sleep\n"
+			"def armed_sleep(_): ctypes.c_ulong.from_address(area + 8).value = at; "
+			"sleep(0.1)\n"
+			"time.sleep = armed_sleep",
+			"print(\"on\")"),
+		"runsbx checkpoint a --file f --leave-running; runsbx checkpoint a --file f;"
+		"back a --file f >out; finish",
+		"0\non\n");
+}
+
 Test(restore, another_users_processes_need_consent)
 {
 	if (geteuid() != 0)

@@ -21,9 +21,11 @@ static int write_file(struct conduit *conduit, int file, const struct options *o
 	autobuf struct buf description = { 0 };
 	/* First, so that a bad key stops no guest. */
 	autoclose int channel = conduit_start_writer(conduit, file, options, why);
-	int err = channel < 0 ? channel
-			      : conduit_ask_sandbox(conduit, options->operands[0], 0, &description,
-						    why);
+	int err = channel < 0
+			  ? channel
+			  : conduit_ask_sandbox(conduit, options->operands[0],
+						options->leave_running ? 0 : CHECKPOINT_MUST_FIT,
+						&description, why);
 
 	if (err < 0)
 		return err;

@@ -5,6 +5,8 @@ static int put_run(struct saver *saver, inode_id id, uint64_t offset, const char
 {
 	autobuf struct buf fields = { 0 };
 
+	saver->needs.file_bytes += size;
+	saver->needs.longest_file = MAX(saver->needs.longest_file, offset + size);
 	buf_put_u32(&fields, id);
 	buf_put_u64(&fields, offset);
 	return saver_put_data(saver, PART_CONTENTS, &fields, data, size);

@@ -18,7 +18,8 @@ static int name_inode(struct saver *saver, const struct descriptor *descriptor, 
 		return saver ? -ESTALE : 0;
 
 	autonode struct node *node = node_get(handle->node);
-	const struct held_file file = { descriptor->task, node, descriptor->dev, descriptor->ino };
+	const struct held_file file = { descriptor->task, node, descriptor->dev, descriptor->ino,
+					false };
 	/* What a guest writes to in /proc is in memory too, but has to be opened anew. */
 	const bool is_setting = (descriptor->flags & O_ACCMODE) != O_RDONLY &&
 				!handle->is_content && !node->ops->watch_host;

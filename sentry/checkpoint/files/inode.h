@@ -39,6 +39,7 @@ struct held_file {
 	struct node *node;
 	dev_t dev; /* these two are the host's */
 	ino_t ino;
+	bool is_mapped_privately;
 };
 
 /* These refuse what cannot be saved. Given no `saver`, they do no more. */

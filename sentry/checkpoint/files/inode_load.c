@@ -210,9 +210,9 @@ static int meet_demand(struct loader *loader, const struct inode *inode, uint32_
 	if (same != 0)
 		return MIN(same, 0);
 	return state_refuse(&loader->why,
-			    "%s is in use in the checkpoint, and has changed since; restore on the "
-			    "image that the sandbox had",
-			    path);
+			    "%s is in use in the checkpoint, and has changed since; %s", path,
+			    layer_owns(node) ? "restore on the image that the sandbox had"
+					     : "put back what was there");
 }
 
 static int load_named(struct loader *loader, struct reader *fields)

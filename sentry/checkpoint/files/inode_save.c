@@ -3,6 +3,7 @@
 #include "fs/xattr.h"
 #include "sentry/checkpoint/files/descriptor.h"
 
+#include <elf.h>
 #include <linux/limits.h>
 #include <sys/mman.h>
 
@@ -154,8 +155,14 @@ static int put_unlinked(struct saver *saver, struct node *node, int source, inod
 	buf_put_u32(&fields, node->linkable);
 	put_xattrs(&fields, node);
 
-	const int err = put_inode(saver, PART_UNLINKED_INODE, &fields, id);
-	return err < 0 || source < 0 ? err : contents_put_file(saver, *id, source);
+	const uint64_t file_bytes = saver->needs.file_bytes;
+	int err = put_inode(saver, PART_UNLINKED_INODE, &fields, id);
+	if (err == 0 && source >= 0)
+		err = contents_put_file(saver, *id, source);
+	/* The quota has these already. */
+	if (layer_owns(node) && layer_is_private(node))
+		saver->needs.file_bytes = file_bytes;
+	return err;
 }
 
 int inode_save_blank(struct saver *saver, const struct task *task, const char *text, inode_id *id)
@@ -175,8 +182,8 @@ int inode_save_blank(struct saver *saver, const struct task *task, const char *t
 	return put_inode(saver, PART_UNLINKED_INODE, &fields, id);
 }
 
-/* The present bytes of an unlinked file, where the sentry can still reach them by itself. */
-static int open_unlinked(struct node *node)
+/* The present bytes of a file, where the sentry can still reach them by itself. */
+static int open_bytes(struct node *node)
 {
 	enum contents_kind kind;
 
@@ -227,7 +234,7 @@ static int save_node(struct saver *saver, const struct task *task, struct node *
 	if (err > 0) {
 		err = put_named(saver, task, node, path, -1, id);
 	} else {
-		autoclose int own = held < 0 ? open_unlinked(node) : -1;
+		autoclose int own = held < 0 ? open_bytes(node) : -1;
 
 		err = put_unlinked(saver, node, held < 0 ? own : held, id);
 	}
@@ -324,11 +331,30 @@ static int save_lower(struct saver *saver, const struct held_file *file, inode_i
 	return saver ? put_named(saver, file->task, node, path, source, id) : 0;
 }
 
+static bool is_program(int fd)
+{
+	char magic[SELFMAG];
+
+	return pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
+/* A share's files may change, but a process cannot go on in the code of another build. */
+static int save_linked(struct saver *saver, const struct held_file *file, inode_id *id,
+		       struct buf *why)
+{
+	autoclose int source = saver && file->is_mapped_privately ? open_bytes(file->node) : -1;
+	char path[PATH_MAX];
+
+	if (source >= 0 && is_program(source) && locate_node(file->node, path) == 0)
+		return put_named(saver, file->task, file->node, path, source, id);
+	return inode_save_node(saver, file->task, file->node, id, why);
+}
+
 static int save_shared(struct saver *saver, const struct held_file *file, inode_id *id,
 		       struct buf *why)
 {
 	if (!saver || node_refresh(file->node) < 0 || file->node->attr.nlink > 0)
-		return inode_save_node(saver, file->task, file->node, id, why);
+		return save_linked(saver, file, id, why);
 
 	/* The sentry lets go of a deleted file, so that the host gets its space back. */
 	autoclose int source = open_held(saver, file);

@@ -192,7 +192,7 @@ static struct held_file find_file(const struct task *task, const struct mapping 
 {
 	const struct handle *handle = handle_find(mapping->dev, mapping->ino);
 	const bool has_path = names_a_file(mapping);
-	struct held_file file = { task, NULL, mapping->dev, mapping->ino };
+	struct held_file file = { task, NULL, mapping->dev, mapping->ino, !is_shared(mapping) };
 	struct stat st;
 
 	/* A share's handle may have gone, and the image have claimed the same host file since. */
