@@ -174,8 +174,11 @@ static void thaw(struct tracee *tracee)
 		ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof(freeze->signal_mask),
 		       &freeze->signal_mask);
 	}
-	if (freeze->sigstop_deferred)
+	if (freeze->sigstop_deferred) {
 		follow_send_signal(tracee, SIGSTOP);
+		/* Stopped on its way into a substitute, it could not be frozen again. */
+		freeze->lacks_restart_block = false;
+	}
 	freeze->moved = freeze->sigstop_deferred = false;
 }
 

@@ -251,6 +251,17 @@ Test(restore, a_working_folder_may_have_moved_or_gone)
 		     xasprintf("mkdir -p s; %s", cycle), "0\ngone\n");
 }
 
+Test(restore, a_stopped_sleeper_can_be_saved_again)
+{
+	assert_after("up a -- sleep 100;"
+		     "is() { inside a \"ps -o s=,comm= -C sleep | grep -q '^$1 sleep'\"; };",
+		     "soon is S; inside a 'kill -STOP $(pgrep -x sleep)'; for round in 1 2; do "
+		     "soon is T;"
+		     "  runsbx checkpoint a --file f; back a --file f; done;"
+		     "soon is T; inside a 'kill -CONT $(pgrep -x sleep)'; soon is S; echo asleep",
+		     "asleep\n");
+}
+
 Test(restore, a_running_program_of_a_share_must_be_unchanged)
 {
 	assert_after("mkdir s; cp /bin/sleep s; up a --share s -- s/sleep 100;",
