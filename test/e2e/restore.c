@@ -289,7 +289,7 @@ Test(restore, a_restartable_sequence_does_not_capture_a_puppet)
 			"def armed_sleep(_): ctypes.c_ulong.from_address(area + 8).value = at; "
 			"sleep(0.1)\n"
 			"time.sleep = armed_sleep",
-			"print(\"on\")"),
+			"print(\"on\", flush=True); os._exit(0)"),
 		"runsbx checkpoint a --file f --leave-running; runsbx checkpoint a --file f;"
 		"back a --file f >out; finish",
 		"0\non\n");
