@@ -189,7 +189,8 @@ def test_saved_sandboxes_outlive_their_container(cluster):
     def check(name, pid):
         same(cluster.sdk(f"""
             const sandbox = await Sandbox.connect('{name}');
-            return [(await sandbox.runCode('answer')).text, await shell(sandbox, 'ls -d /proc/{pid}'),
+            return [(await sandbox.runCode('answer')).text,
+                await shell(sandbox, 'ls -d /proc/{pid}'),
                 (await sandbox.commands.list()).some(({{ pid }}) => pid === {pid})]"""),
              ["42", f"/proc/{pid}\n", True])
 
