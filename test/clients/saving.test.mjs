@@ -3,11 +3,12 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
+import http from 'node:http';
 import https from 'node:https';
 import net from 'node:net';
 import path from 'node:path';
 import { test } from 'node:test';
-import { SOURCE, Server, load, until } from './kit.mjs';
+import { SOURCE, Server, inside, load, until } from './kit.mjs';
 
 const { Sandbox } = load('@e2b/code-interpreter');
 
@@ -67,7 +68,7 @@ test('a pause costs no process, and all carries on', async (context) => {
   await hear(sandbox, 'pty', terminal.pid, 'x=7; echo $((x * 3))!\n', '21!');
   await terminal.disconnect();
   const rpc = async (method, body) => (await server.request('POST', `/filesystem.Filesystem/${method}`, body, {
-    'E2b-Sandbox-Id': sandbox.sandboxId, 'X-Access-Token': sandbox.envdAccessToken, 'Content-Type': 'application/json',
+    ...inside(sandbox), 'Content-Type': 'application/json',
   })).json;
   const { watcherId } = await rpc('CreateWatcher', { path: '~' });
   const user = await sh(sandbox, 'id');
@@ -87,6 +88,38 @@ test('a pause costs no process, and all carries on', async (context) => {
   assert.equal(await sh(sandbox, 'id; touch ~/new; echo $A'), `${user}1\n`);
   await until(async () => (await rpc('GetWatcherEvents', { watcherId })).events?.some(({ name }) => name === 'new'));
   assert.equal(await sandbox.commands.kill(counter.pid), true);
+});
+
+test('a pause cuts requests, but spoils neither a cell nor a file', async (context) => {
+  const server = await own(context).start(NEVER);
+  const sandbox = await Sandbox.create();
+  await sandbox.files.write('/tmp/f', 'old');
+  const upload = http.request(`${server.url}/files?path=/tmp/f`,
+    { method: 'POST', headers: { ...inside(sandbox), 'Content-Type': 'application/octet-stream' } });
+  const refusal = once(upload, 'response');
+  upload.write('half'.repeat(50_000));
+  const cell = assert.rejects(sandbox.runCode(`import os, time
+open("/tmp/begun", "w").close()
+while not os.path.exists("/tmp/go"): time.sleep(0.01)
+answer = 42`));
+  await until(() => sandbox.files.exists('/tmp/begun'));
+
+  await sandbox.pause();
+  upload.end('rest');
+  assert.equal((await refusal)[0].resume().statusCode, 502);
+  await cell;
+  await Sandbox.connect(sandbox.sandboxId);
+  await sandbox.files.write('/tmp/go', '');
+  assert.deepEqual([(await sandbox.runCode('answer')).text, await sandbox.files.read('/tmp/f')], ['42', 'old']);
+});
+
+test('with no room at all, a pause only holds it', async (context) => {
+  const server = await own(context).start(['--max-saved', '0']);
+  const sandbox = await Sandbox.create();
+  await sandbox.pause();
+  await sandbox.createSnapshot();
+  assert.deepEqual((await server.list()).map(({ state }) => state), ['paused']);
+  assert.deepEqual([await server.figure('saved_bytes'), await server.figure('checkpoints_total{result="failed"}')], [0, 0]);
 });
 
 test('an idle one is saved unseen, and many requests wake it once', async (context) => {
@@ -147,7 +180,9 @@ test('no request is lost to a checkpoint, or to the death of the server', async 
   const sandbox = await Sandbox.create();
   const isOnItsWay = () => JSON.parse(fs.readFileSync(server.file(sandbox, 'sandbox'))).saved;
   const spin = async (probe) => {
-    while (!probe()) await new Promise(setImmediate);
+    for (const deadline = Date.now() + 60_000; !probe(); await new Promise(setImmediate)) {
+      assert.ok(Date.now() < deadline, `never came true: ${probe}`);
+    }
   };
   let steps = 0;
   const step = async () => assert.equal(await sh(sandbox, 'echo >>/tmp/steps; wc -l </tmp/steps'), `${++steps}\n`);
@@ -280,12 +315,12 @@ def ask():
 test('a pause gives no new processor time', async (context) => {
   const server = await own(context).start([...NEVER, '--cpu-time', '1500ms']);
   const sandbox = await Sandbox.create();
-  const burn = () => sh(sandbox, 'exec python3 -Sc "import time\nwhile time.process_time() < 0.8: pass"');
-  await burn();
+  const burn = (seconds) => sh(sandbox, `exec python3 -Sc "import time\nwhile time.process_time() < ${seconds}: pass"`);
+  await burn(0.5);
   await sandbox.pause();
   assert.equal(await server.isSaved(sandbox), true);
   await Sandbox.connect(sandbox.sandboxId);
-  await assert.rejects(burn());
+  await assert.rejects(burn(1.2));
   await until(() => /has ended: .*--cpu-time/.test(server.log));
 });
 

@@ -28,6 +28,18 @@ PLATFORM_TEST(restore, processes_keep_their_state)
 		      "paused\n0\nready\nkept\n0\nkept\n0\nkept\n0\nkept\n");
 }
 
+/* The other copy shows that there was time enough to write. */
+PLATFORM_TEST(restore, a_paused_copy_runs_nothing_until_it_is_resumed)
+{
+	static const char script[] =
+		"up a -- sh -c 'while :; do echo; sleep 0.01; done' >a.out; soon test -s a.out;"
+		"runsbx checkpoint a --file f; back b --file f --paused >b.out;"
+		"back c --file f >c.out; soon test -s c.out; field b state; wc -c <b.out;"
+		"runsbx resume b; soon test -s b.out; field b state";
+
+	assert_output(NAMED(on(platform, script)), "paused\n0\nrunning\n");
+}
+
 /* Every fourth checkpoint leaves the sandbox running, and is itself restored. */
 PLATFORM_TEST(restore, cycles_at_random_moments)
 {
