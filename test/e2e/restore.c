@@ -176,6 +176,24 @@ Test(restore, what_cannot_be_saved_is_named_and_runs_on)
 		"shares its memory, descriptors or folders");
 }
 
+Test(restore, what_could_not_be_opened_again_is_refused)
+{
+	static const char in_a_share[] =
+		"mkdir s; up a --share s -- sh -c 'exec 3>s/f; chmod 444 s/f; : >s/up; exec sleep "
+		"100';"
+		"soon test -e s/up; refused runsbx checkpoint a --file f | grep -c 's/f, whose "
+		"mode';"
+		"chmod 644 s/f; runsbx checkpoint a --file f; back a --share s --file f";
+
+	assert_refused("os.open(\"/proc/self/fd/1\", os.O_PATH | os.O_NOFOLLOW)",
+		       "uses /proc/.*/fd/1, which a restore");
+	assert_refused("os.open(os.ttyname(os.openpty()[1]), os.O_PATH)",
+		       "uses /dev/pts/.*, which a restore");
+	assert_output(process_finish(process_start(
+			      named_script(unprivileged_user(), on("auto", in_a_share)))),
+		      "1\n");
+}
+
 Test(restore, the_restoring_command_sets_the_limits)
 {
 	assert_output(

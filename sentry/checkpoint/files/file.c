@@ -29,11 +29,30 @@ static int name_inode(struct saver *saver, const struct descriptor *descriptor, 
 	return inode_save_file(saver, &file, id, why);
 }
 
+/* Programs take away their own rights to what they hold open. In a share, the host enforces that.
+ */
+static bool has_lost_access(const struct descriptor *descriptor)
+{
+	const struct handle *handle = descriptor_handle(descriptor);
+	const int want = access_of(descriptor->flags);
+
+	if (!handle || !handle->node->ops->watch_host || descriptor->type != FILE_INODE ||
+	    geteuid() == 0 || handle->node->attr.nlink == 0)
+		return false;
+
+	const mode_t mode = handle->node->attr.mode;
+	return want & ~(mode | mode >> 3 | mode >> 6);
+}
+
 static int check_inode(const struct descriptor *descriptor, struct buf *why)
 {
 	inode_id id;
+	const int err = name_inode(NULL, descriptor, &id, why);
 
-	return name_inode(NULL, descriptor, &id, why);
+	if (err < 0 || !has_lost_access(descriptor))
+		return err;
+	return inode_refuse(why, descriptor->task, descriptor_handle(descriptor)->node,
+			    "whose mode would keep it from being opened again; change that");
 }
 
 static int save_inode(struct saving *saving, const struct descriptor *descriptor, int fd,

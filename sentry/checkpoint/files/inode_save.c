@@ -196,6 +196,15 @@ static int open_bytes(struct node *node)
 	return pin < 0 ? pin : procfs_reopen(pin, O_RDONLY | O_NONBLOCK);
 }
 
+/* A link in /proc, or a pty. Its path may lead nowhere while a restore makes the descriptors. */
+static bool is_fleeting(const struct node *node)
+{
+	const mode_t mode = node->attr.mode;
+
+	return !layer_owns(node) && !node->ops->watch_host &&
+	       (S_ISLNK(mode) || (S_ISCHR(mode) && is_pty_slave(node->attr.rdev)));
+}
+
 /* Returns 1 with its path, or 0 if it must be saved as an unlinked one. */
 static int find_path(const struct task *task, struct node *node, char path[PATH_MAX],
 		     struct buf *why)
@@ -203,6 +212,8 @@ static int find_path(const struct task *task, struct node *node, char path[PATH_
 	const mode_t mode = node->attr.mode;
 	const int err = locate_node(node, path);
 
+	if (is_fleeting(node))
+		return inode_refuse(why, task, node, "which a restore could not find; close it");
 	if (err == 0)
 		return 1;
 	if (err != -ENOENT)
