@@ -4,11 +4,20 @@
 
 #include <fcntl.h>
 
-static void sink_free(struct watch *watch)
+struct sink {
+	struct watch watch;
+	struct list link;
+};
+
+/* Otherwise only the host's epoll would know of them, and a leak check would take them for lost. */
+static struct list sinks;
+
+static void sink_free(struct sink *sink)
 {
-	watch_stop(watch);
-	close_fd(&watch->fd);
-	free(watch);
+	watch_stop(&sink->watch);
+	close_fd(&sink->watch.fd);
+	list_remove(&sink->link);
+	free(sink);
 }
 
 static void on_output(struct watch *watch, uint32_t events)
@@ -17,14 +26,15 @@ static void on_output(struct watch *watch, uint32_t events)
 	const ssize_t got = check_long(read(watch->fd, discarded, sizeof(discarded)));
 
 	if (got <= 0 && got != -EAGAIN)
-		sink_free(watch);
+		sink_free(container_of(watch, struct sink, watch));
 }
 
 void sink_start(int fd)
 {
-	struct watch *watch = xcalloc(1, sizeof(*watch));
+	struct sink *sink = xcalloc(1, sizeof(*sink));
 
-	*watch = (struct watch){ .fd = fd, .ready = on_output };
-	if (fcntl(fd, F_SETFL, O_NONBLOCK) < 0 || watch_start(watch, EPOLLIN) < 0)
-		sink_free(watch);
+	sink->watch = (struct watch){ .fd = fd, .ready = on_output };
+	list_append(&sinks, &sink->link);
+	if (fcntl(fd, F_SETFL, O_NONBLOCK) < 0 || watch_start(&sink->watch, EPOLLIN) < 0)
+		sink_free(sink);
 }

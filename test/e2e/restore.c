@@ -148,6 +148,19 @@ Test(restore, the_audit_log_knows_only_the_processes_that_guests_know)
 		"spawn sh None\nspawn sleep sh\n");
 }
 
+Test(restore, a_program_that_is_shared_by_itself_may_be_replaced)
+{
+	static const char script[] =
+		"FLAGS='--mount type=bind,readonly,src=tool,dst=/dev/tool';"
+		"cp /bin/sh tool; up a -- /dev/tool -c 'echo; until test -e go; do sleep 0.01; "
+		"done; exit 3' >out 2>&1;"
+		"soon test -s out; for next in true false; do runsbx checkpoint a --file f;"
+		"  rm tool; cp /bin/$next tool; back a --file f; done;"
+		"status inside a /dev/tool; inside a ': >go'; status runsbx wait a";
+
+	assert_output(NAMED(on("auto", script)), "1\n3\n");
+}
+
 static void assert_refused(const char *program, const char *cause)
 {
 	const struct process *run = NAMED(xasprintf(

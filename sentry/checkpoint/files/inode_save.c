@@ -356,9 +356,12 @@ static int save_linked(struct saver *saver, const struct held_file *file, inode_
 	autoclose int source = saver && file->is_mapped_privately ? open_bytes(file->node) : -1;
 	char path[PATH_MAX];
 
-	if (source >= 0 && is_program(source) && locate_node(file->node, path) == 0)
-		return put_named(saver, file->task, file->node, path, source, id);
-	return inode_save_node(saver, file->task, file->node, id, why);
+	if (source < 0 || !is_program(source) || locate_node(file->node, path) < 0)
+		return inode_save_node(saver, file->task, file->node, id, why);
+	/* Such as the servers' helper, which an upgrade of runsbx replaces. */
+	if (file->node == file->node->mount->root)
+		return save_copy(saver, file, source, id, why);
+	return put_named(saver, file->task, file->node, path, source, id);
 }
 
 static int save_shared(struct saver *saver, const struct held_file *file, inode_id *id,
