@@ -148,6 +148,10 @@ test('an upload that fails leaves the old file', async () => {
   assert.equal(await files.read('precious'), 'old');
 });
 
+test('an upload that fails long before its end is told why', async () => {
+  await assert.rejects(files.write('huge', new ArrayBuffer(104 << 20)), NotEnoughSpaceError);
+});
+
 test('a signed link opens one file, one way, for its time', async () => {
   const form = new FormData();
   form.append('file', new Blob(['<script>']), 'ignored');

@@ -124,6 +124,18 @@ test('a bad request is told what is wrong with it', async () => {
   await until(() => shared.log.includes('/sandboxes/\\x1b\\xff\\n'));
 });
 
+test('a body whose end is in doubt smuggles no request', async () => {
+  const head = `GET /snapshots HTTP/1.1\r\nHost: x\r\nX-API-Key: ${KEY}\r\n`;
+  for (const framing of [
+    'Content-Length: 0\r\nContent-Length: 33\r\n\r\n',
+    'Content-Length: 38\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n',
+    'Transfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n',
+  ]) {
+    const { reply } = await dial(shared, `${head}\r\n${head}${framing}GET /health HTTP/1.1\r\nHost: x\r\n\r\n`);
+    assert.deepEqual((await reply).match(/(?<=HTTP\/1.1 )\d+/g), ['200', '400'], framing);
+  }
+});
+
 test('what is too large is refused unread', async () => {
   const head = `POST /sandboxes HTTP/1.1\r\nHost: x\r\nX-API-Key: ${KEY}\r\n`;
   const reply = async (text) => (await dial(shared, text)).reply;
@@ -168,17 +180,17 @@ test('rates and connections are limited', async (context) => {
   const ask = async () => (await dial(server, `${head}Connection: close\r\n\r\n`)).reply;
   await until(async () => /^HTTP\S+ 429 .*Retry-After: 1.*--max-rate/s.test(await ask()));
 
-  // Those that are between requests give way, the idlest first.
+  // No more than half are kept for another request.
   const pool = [];
   for (let count = 0; count < 8; count++) {
     pool.push(await dial(server, `${head}\r\n`));
     await once(pool.at(-1).socket, 'data');
   }
   await until(async () => /^HTTP\S+ 200 /.test(await ask()));
-  await until(() => pool[0].socket.destroyed);
+  await until(() => pool.filter(({ socket }) => !socket.destroyed).length <= 2);
   for (const { socket } of pool) socket.destroy();
 
-  // Those whose bodies are awaited do not.
+  // Those whose bodies are awaited keep their places.
   const clients = [];
   while (!/^HTTP\S+ 503 .*--max-connections/s.test(await ask()) || clients.length < 4) {
     assert.ok(clients.length < 50);

@@ -12,12 +12,6 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list connections;
 static size_t count;
 
-static void evict(struct connection *connection)
-{
-	connection->evicted = true;
-	(void)shutdown(connection->fd, SHUT_RDWR);
-}
-
 /* So that those who merely hold connections open cannot keep out those who have a key. */
 static bool evict_stranger(int64_t now)
 {
@@ -25,26 +19,12 @@ static bool evict_stranger(int64_t now)
 		if (now - connection->opened < EVICTION_AGE_NS)
 			break;
 		if (!connection->trusted && !connection->evicted) {
-			evict(connection);
+			connection->evicted = true;
+			(void)shutdown(connection->fd, SHUT_RDWR);
 			return true;
 		}
 	}
 	return false;
-}
-
-/* So that one client's pool, or one sandbox's token, cannot keep out the others. */
-static bool evict_idlest(void)
-{
-	struct connection *idlest = NULL;
-
-	list_for_each(connection, &connections, struct connection, link) {
-		if (connection->trusted && connection->idle_since && !connection->evicted &&
-		    (!idlest || connection->idle_since < idlest->idle_since))
-			idlest = connection;
-	}
-	if (idlest)
-		evict(idlest);
-	return idlest != NULL;
 }
 
 struct connection *connection_open(int fd)
@@ -70,31 +50,9 @@ void connection_close(struct connection *connection)
 	free(connection);
 }
 
-bool connection_trust(struct connection *connection)
+bool connection_may_stay(const struct connection *connection)
 {
-	HOLD(&lock);
-
-	if (connection->over_limit && count > settings.max_connections && !evict_idlest())
-		return false;
-	connection->over_limit = false;
-	connection->trusted = true;
-	return true;
-}
-
-bool connection_begin_request(struct connection *connection)
-{
-	HOLD(&lock);
-
-	connection->idle_since = 0;
-	return !connection->evicted;
-}
-
-void connection_end_request(struct connection *connection)
-{
-	HOLD(&lock);
-
-	connection->idle_since = monotonic_ns();
-	connection_await_client(connection);
+	return connection->trusted && connections_count() <= settings.max_connections / 2;
 }
 
 void connection_await_client(struct connection *connection)

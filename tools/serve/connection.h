@@ -18,9 +18,8 @@ struct connection {
 	struct list link;
 	int fd;
 	int64_t opened;
-	int64_t idle_since; /* the end of its last request; 0 during one */
 	bool evicted;
-	bool over_limit;     /* it has no place, unless another gives way */
+	bool over_limit;     /* it is there only to be told so */
 	atomic_bool trusted; /* a request on it has shown a key or a token */
 	_Atomic int64_t deadline;
 };
@@ -29,11 +28,11 @@ struct connection *connection_open(int fd);
 /* Before its descriptor is closed. */
 void connection_close(struct connection *connection);
 
-/* It has shown a key or a token. False if it is over the limit, and no idle one can give way. */
-bool connection_trust(struct connection *connection);
-/* False if it has been given up, so that the client could never learn the outcome. */
-bool connection_begin_request(struct connection *connection);
-void connection_end_request(struct connection *connection);
+/*
+ * Whether it may stay open for another request. Only a key or a token earns that, and idle ones
+ * never hold more than half of the places, so no client's pool keeps the others out.
+ */
+bool connection_may_stay(const struct connection *connection);
 
 /* It is the client's turn, or the server's. */
 void connection_await_client(struct connection *connection);

@@ -70,11 +70,6 @@ static void *run_handler(void *context)
 	return NULL;
 }
 
-static struct connection *connection_of(struct MHD_Connection *peer)
-{
-	return MHD_get_connection_info(peer, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-}
-
 static struct request *request_start(struct MHD_Connection *peer, const char *method,
 				     const char *path)
 {
@@ -84,7 +79,8 @@ static struct request *request_start(struct MHD_Connection *peer, const char *me
 	*request = (struct request){
 		.method = xstrdup(method),
 		.path = xstrdup(path),
-		.connection = connection_of(peer),
+		.connection = MHD_get_connection_info(peer, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
+				      ->socket_context,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
 	};
@@ -185,7 +181,7 @@ static enum MHD_Result take_headers(struct MHD_Connection *peer, struct request 
 
 	connection_stop_clock(request->connection);
 	if (length > 0 && await_interest(request) &&
-	    (http_header(request, "Expect") ||
+	    (http_header(request, "Expect") || request_is_ambiguous(request) ||
 	     (length != HTTP_UNKNOWN_LENGTH && length > MAX_DRAINED_BYTES)))
 		return queue_reply(peer, request);
 	connection_await_client(request->connection);
@@ -198,11 +194,11 @@ static enum MHD_Result take_body(struct request *request, const char *data, size
 	const int64_t deadline = request->connection->deadline;
 
 	connection_stop_clock(request->connection);
-	if (lend_body(request, data, size))
-		request->connection->deadline =
-			MIN(deadline, monotonic_ns() + STRANGER_PATIENCE_NS);
-	else
+	if (!lend_body(request, data, size) || request->heard_out) {
 		connection_await_client(request->connection);
+		return MHD_YES;
+	}
+	request->connection->deadline = MIN(deadline, monotonic_ns() + STRANGER_PATIENCE_NS);
 	return request->drained <= MAX_DRAINED_BYTES ? MHD_YES : MHD_NO;
 }
 
@@ -213,8 +209,6 @@ enum MHD_Result exchange_step(void *unused, struct MHD_Connection *peer, const c
 	struct request *request = *context;
 	const size_t length = *size;
 
-	if (!request && !connection_begin_request(connection_of(peer)))
-		return MHD_NO;
 	if (!request)
 		return take_headers(peer, *context = request_start(peer, method, path));
 	*size = 0;
@@ -246,7 +240,7 @@ void exchange_end(void *unused, struct MHD_Connection *peer, void **context,
 		(void)shutdown(request->connection->fd, SHUT_RDWR);
 	if (request->has_thread)
 		pthread_join(request->thread, NULL);
-	connection_end_request(request->connection);
+	connection_await_client(request->connection);
 	control_requests -= !http_header(request, SANDBOX_HEADER);
 	request_free(request);
 }

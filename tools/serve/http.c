@@ -79,6 +79,18 @@ uint64_t request_body_length(const struct request *request)
 	return length ? strtoull(length, NULL, 10) : 0;
 }
 
+bool request_is_ambiguous(const struct request *request)
+{
+	const char *coding = http_header(request, "Transfer-Encoding");
+	const char *name, *value;
+	size_t framings = 0;
+
+	for (size_t i = 0; http_header_at(request, i, &name, &value); i++)
+		framings += strcasecmp(name, "Content-Length") == 0 ||
+			    strcasecmp(name, "Transfer-Encoding") == 0;
+	return framings > 1 || (coding && strcasecmp(coding, "chunked") != 0);
+}
+
 size_t request_take(struct request *request, struct loan *loan, void *data, size_t size)
 {
 	size = MIN(size, loan->left);
@@ -103,6 +115,11 @@ ssize_t http_read(struct request *request, void *data, size_t size)
 	if (request->in.left)
 		return (ssize_t)request_take(request, &request->in, data, size);
 	return request->body_ended ? 0 : -EPIPE;
+}
+
+void http_hear_out(struct request *request)
+{
+	request->heard_out = true;
 }
 
 int http_read_all(struct request *request, struct buf *body, size_t limit)
@@ -193,8 +210,7 @@ static void hand_over(struct request *request, enum http_status status, const ch
 {
 	if (type)
 		http_add_header(request, "Content-Type", type);
-	/* Only a key or a token earns a second request. */
-	if (!request->connection->trusted)
+	if (!connection_may_stay(request->connection))
 		http_add_header(request, "Connection", "close");
 
 	HOLD(&request->lock);

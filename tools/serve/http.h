@@ -56,6 +56,12 @@ void http_query_list(const struct request *request, const char *name, struct buf
 /* Waits for some of the body. Returns 0 at its end, and -EPIPE if the client has gone or stalls. */
 ssize_t http_read(struct request *request, void *data, size_t size);
 
+/*
+ * A reply that is made halfway through a body can be sent only at its end, and the client is cut
+ * off if that is far. After this, which comes before any reply, the end is waited for.
+ */
+void http_hear_out(struct request *request);
+
 /* These three have replied with the error if they fail. */
 int http_read_all(struct request *request, struct buf *body, size_t limit);
 /* An object of at most MAX_JSON_BYTES, with no NUL in any string. An empty body reads as {}. */

@@ -34,7 +34,7 @@ struct request {
 	/* The handler's, and fixed once `status` is set. */
 	struct strlist reply_headers;
 	struct buf reply_body;
-	bool streams;
+	bool streams, heard_out;
 	uint64_t stream_length;
 
 	/* The connection's. */
@@ -49,6 +49,9 @@ struct request {
 
 /* The length that the client has declared, 0 for no body, or HTTP_UNKNOWN_LENGTH. */
 uint64_t request_body_length(const struct request *request);
+
+/* Whether a proxy could find the end of its body elsewhere, and the rest pass for a request. */
+bool request_is_ambiguous(const struct request *request);
 
 /* Moves up to `size` bytes out of one of the request's loans. Call it with the lock held. */
 size_t request_take(struct request *request, struct loan *loan, void *data, size_t size);

@@ -104,10 +104,7 @@ static int refuse_unrouted(struct request *request, int destination, const struc
 
 static int admit(struct request *request, struct rate *rate)
 {
-	if (!connection_trust(request->connection))
-		return http_fail(request, HTTP_UNAVAILABLE,
-				 "the server has its limit of %u connections (--max-connections)",
-				 settings.max_connections);
+	request->connection->trusted = true;
 	if (rate_admit(rate))
 		return 0;
 	http_add_header(request, "Retry-After", "1");
@@ -187,12 +184,27 @@ static int serve_inside(struct request *request)
 	return err;
 }
 
+static int refuse_ambiguous(struct request *request)
+{
+	http_add_header(request, "Connection", "close");
+	return http_fail(request, HTTP_BAD_REQUEST,
+			 "a body needs one Content-Length, or else Transfer-Encoding: chunked");
+}
+
 static int serve(struct request *request)
 {
 	const int destination = find_destination(request);
 	autobuf struct buf methods = { 0 };
 
 	find_route(request, destination, &methods);
+	/* A server that is full is not ill, and must not be restarted for it. */
+	if (request->connection->over_limit &&
+	    !(request->route && request->route->access == ACCESS_OPEN))
+		return http_fail(request, HTTP_UNAVAILABLE,
+				 "the server has its limit of %u connections (--max-connections)",
+				 settings.max_connections);
+	if (request_is_ambiguous(request))
+		return refuse_ambiguous(request);
 	if (!request->route)
 		return refuse_unrouted(request, destination, &methods);
 	if (request->query_has_nul)

@@ -187,6 +187,7 @@ static int handle_upload(struct request *request)
 				 "the Content-Type must be " MULTIPART_TYPE " or " BYTES_TYPE);
 	if (envd_call_begin(&call, request) < 0)
 		return -EIO;
+	http_hear_out(request);
 	buf_printf(&text, "[");
 
 	int err = body_open(&body, request, &upload.source, &call.why);
