@@ -94,7 +94,7 @@ static int ask_for_entry(const struct agent_call *call, const char *operation, c
 
 	if (err == 0)
 		err = receive_entry(&channel, &entry, why);
-	if (err < 0)
+	if (err != 0)
 		return err;
 	channel_finish(&channel);
 	return visitor.visit ? visitor.visit(visitor.context, &entry) : 0;
