@@ -141,6 +141,18 @@ static int put_regions(struct saver *saver, const struct region_list *regions, u
 	return err;
 }
 
+static uint64_t span_with_pages(const struct region_list *regions)
+{
+	uint64_t bytes = 0;
+
+	for (size_t i = 0; i < regions->count; i++) {
+		const struct region *region = &regions->items[i].region;
+
+		bytes += region->flags & REGION_HAS_PAGES ? region->end - region->start : 0;
+	}
+	return bytes;
+}
+
 int space_save(struct saver *saver, struct task *task)
 {
 	autoregions struct region_list regions = { 0 };
@@ -149,6 +161,8 @@ int space_save(struct saver *saver, struct task *task)
 
 	if (err == 0)
 		err = check_regions(task, &regions, &saver->why);
+	if (err == 0)
+		err = saver_will_search(saver, task->process, span_with_pages(&regions));
 	for (size_t i = 0; err == 0 && i < regions.count; i++)
 		err = name_source(saver, task, &regions.items[i]);
 	if (err == 0)

@@ -14,6 +14,9 @@
 #define QUEUE_SIZE (64u << 10)
 #define WINDOW_SIZE (PART_HEADER_SIZE + PART_MAX_SIZE)
 
+/* Each TiB takes a second or two, in which the sentry does nothing else. */
+#define MAX_SEARCHED_TIB 4ULL
+
 /* Enough for a slow disk at the other end. */
 #define PATIENCE_MS 120000
 
@@ -182,6 +185,17 @@ int state_refuse_process(struct buf *why, const struct process *process, const c
 	const int err = refuse(why, subject, format, args);
 	va_end(args);
 	return err;
+}
+
+int saver_will_search(struct saver *saver, const struct process *process, uint64_t bytes)
+{
+	saver->searched_bytes += bytes;
+	if (saver->searched_bytes <= MAX_SEARCHED_TIB << 40)
+		return 0;
+	return state_refuse_process(&saver->why, process,
+				    "brings the mappings that must be searched for pages to over "
+				    "%llu TiB; let it end first",
+				    MAX_SEARCHED_TIB);
 }
 
 struct process *state_find_process(uint32_t guest_pid)

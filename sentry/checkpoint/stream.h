@@ -45,6 +45,7 @@ struct saver {
 	struct {
 		uint64_t page_bytes, file_bytes, longest_file;
 	} needs;
+	uint64_t searched_bytes;
 };
 
 /* A payload beyond PART_MAX_SIZE gives -EFBIG. Bulk data goes in several parts. */
@@ -91,6 +92,10 @@ struct process;
 /* The same, where the text goes on from "process 12 (python3) ". */
 int state_refuse_process(struct buf *why, const struct process *process, const char *format, ...)
 	PRINTF_LIKE(3);
+
+/* Call before searching so much address space for pages. Refuses if the save would take too long.
+ */
+int saver_will_search(struct saver *saver, const struct process *process, uint64_t bytes);
 
 /* The live process that guests know as `guest_pid`, or NULL. */
 struct process *state_find_process(uint32_t guest_pid);

@@ -187,6 +187,14 @@ Test(restore, what_cannot_be_saved_is_named_and_runs_on)
 	assert_refused(
 		"if not libc.syscall(56, 0x400 | signal.SIGCHLD, 0, 0, 0, 0): signal.pause()",
 		"shares its memory, descriptors or folders");
+	/* 0x4000 is MAP_NORESERVE. Each private one is kept apart from the next. */
+	assert_refused("import mmap; maps = []\nfor _ in range(5):\n"
+		       "  maps += [mmap.mmap(-1, size, 0x4002, prot) for size, prot in ((999 << "
+		       "30, 3), (8 << 20, 0))]\n"
+		       "  maps[-2][0] = 1",
+		       "brings the mappings");
+	assert_refused("import mmap; shared = mmap.mmap(-1, 5 << 40, 0x4001)",
+		       "brings the mappings");
 }
 
 Test(restore, what_could_not_be_opened_again_is_refused)

@@ -12,6 +12,9 @@
 
 #define DELETED " (deleted)"
 
+/* Reading a page counts as much as asking about so many. */
+#define READING_COST 64
+
 /* A stretch of an inode that has been read through a shared mapping. */
 struct window {
 	struct hash_link link;
@@ -36,6 +39,12 @@ void mapped_end_save(void)
 static bool is_shared(const struct mapping *mapping)
 {
 	return mapping->access[3] == 's';
+}
+
+/* To mincore(). Of any other mapping, every page must be read. */
+static bool shows_holes(const struct mapping *mapping)
+{
+	return is_shared(mapping) && mapping_is_pathless(mapping);
 }
 
 /* Whether the host has the file at the path that it shows. */
@@ -77,7 +86,7 @@ static bool is_swapped(pid_t tid, const struct mapping *mapping)
 static int find_pages(struct task *task, const struct mapping *mapping, guest_addr start,
 		      unsigned char *marks, size_t count)
 {
-	if (is_shared(mapping) && mapping_is_pathless(mapping)) {
+	if (shows_holes(mapping)) {
 		long err =
 			puppet_call(&task->tracee, SYSCALL(mincore, start, count * GUEST_PAGE_SIZE,
 							   puppet_data()));
@@ -170,7 +179,10 @@ static int save_from_memory(struct saver *saver, struct task *task, const struct
 			return 0;
 	}
 
-	const int err = *id == NO_INODE ? inode_save_blank(saver, task, text, id) : 0;
+	const uint64_t cost = shows_holes(mapping) ? 1 : READING_COST;
+	int err = saver_will_search(saver, task->process, (mapping->end - mapping->start) * cost);
+	if (err == 0 && *id == NO_INODE)
+		err = inode_save_blank(saver, task, text, id);
 	if (err < 0)
 		return err;
 	if (is_shared(mapping)) {
