@@ -6,6 +6,8 @@ static const char *on(const char *platform, const char *script)
 {
 	return xasprintf("FLAGS='--platform %s'; BIN=%s;"
 			 "edit() { python3 -BS $SOURCE/test/e2e/checkpoint_state.py \"$@\"; };"
+			 /* The sandbox may end at the word, and take the teller with it. */
+			 "tell() { inside $1 \": >$2\" 2>/dev/null || :; };"
 			 "back() { runsbx restore --detach --timeout 120 $FLAGS \"$@\"; }; %s",
 			 platform, guest_program(""), script);
 }
@@ -18,7 +20,7 @@ PLATFORM_TEST(restore, processes_keep_their_state)
 		"runsbx pause b; runsbx checkpoint b --file two --leave-running; field b state;"
 		"runsbx resume b; back c --file two --platform $OTHER --no-fast-path >c.out 2>&1;"
 		"runsbx fork c d --memory --detach >d.out 2>&1;"
-		"for id in a b c d; do inside $id ': >go'; status runsbx wait $id; cat $id.out; "
+		"for id in a b c d; do tell $id go; status runsbx wait $id; cat $id.out; "
 		"done";
 	const bool is_ptrace = streq(platform, "ptrace");
 	const char *whole = xasprintf("OTHER=%s; %s", is_ptrace ? "notify" : "ptrace", script);
@@ -51,7 +53,7 @@ PLATFORM_TEST(restore, cycles_at_random_moments)
 		"  test $((cycle % 4)) != 0 || runsbx checkpoint a --file f --leave-running;"
 		"  runsbx checkpoint a --file f || { cat out; exit 1; };"
 		"  back a --file f >>out 2>&1 || { cat out; exit 1; }; done;"
-		"inside a ': >stop'; status runsbx wait a; sed '/was checkpointed/d; "
+		"tell a stop; status runsbx wait a; sed '/was checkpointed/d; "
 		"s/^[1-9][0-9]* rounds$/sound/' out";
 	const int cycles = stress_setting("STRESS_CYCLES", 12);
 	struct command command = named_script(
@@ -74,7 +76,7 @@ Test(restore, another_kernel_or_boot_will_do_but_not_a_lesser_processor)
 		"for change in kernel uptime; do edit f $change; back a --file f >out 2>&1;"
 		"  inside a 'grep -c vdso /proc/$(pgrep -ox churn)/maps || :';"
 		"  runsbx checkpoint a --file g; back a --file g >out 2>&1;"
-		"  inside a ': >stop'; status runsbx wait a; runsbx delete a; done;"
+		"  tell a stop; status runsbx wait a; runsbx delete a; done;"
 		"up a -- python3 -Sc 'import os, time; print(flush=True)\n"
 		"while time.monotonic() < 3e8: time.sleep(0.01)\n"
 		"time.sleep(0.01); print(os.getpid() > 0)' >out 2>&1;"
@@ -156,21 +158,24 @@ Test(restore, a_program_that_is_shared_by_itself_may_be_replaced)
 		"done; exit 3' >out 2>&1;"
 		"soon test -s out; for next in true false; do runsbx checkpoint a --file f;"
 		"  rm tool; cp /bin/$next tool; back a --file f; done;"
-		"status inside a /dev/tool; inside a ': >go'; status runsbx wait a";
+		"status inside a /dev/tool; tell a go; status runsbx wait a";
 
 	assert_output(NAMED(on("auto", script)), "1\n3\n");
 }
 
 static void assert_refused(const char *program, const char *cause)
 {
-	const struct process *run = NAMED(xasprintf(
-		"up a -- python3 -Sc '%s\nprint(flush=True)\nwhile not os.path.exists(\"go\"): "
-		"time.sleep(0.01)\nos._exit(0)' >out; soon test -s out;"
-		"refused runsbx checkpoint a --file f | grep -c 'process [0-9]* (python3) %s';"
-		"inside a ': >go'; status runsbx wait a; ls",
-		xasprintf("import ctypes, os, signal, struct, time; libc = ctypes.CDLL(None)\n%s",
-			  program),
-		cause));
+	const struct process *run =
+		NAMED(on("auto", xasprintf("up a -- python3 -Sc '%s\nprint(flush=True)\nwhile not "
+					   "os.path.exists(\"go\"): "
+					   "time.sleep(0.01)\nos._exit(0)' >out; soon test -s out;"
+					   "refused runsbx checkpoint a --file f | grep -c "
+					   "'process [0-9]* (python3) %s';"
+					   "tell a go; status runsbx wait a; ls",
+					   xasprintf("import ctypes, os, signal, struct, time; "
+						     "libc = ctypes.CDLL(None)\n%s",
+						     program),
+					   cause)));
 
 	assert_output(run, "1\n0\nout\n");
 }
@@ -246,7 +251,7 @@ static const char *waiting(const char *flags, const char *before, const char *af
 		"up a %s -- python3 -Sc 'import ctypes, mmap, os, struct, time\n%s\n"
 		"print(flush=True)\nwhile not os.path.exists(\"/tmp/go\"): time.sleep(0.01)\n"
 		"%s' >out 2>&1; soon test -s out;"
-		"finish() { inside a ': >/tmp/go'; status runsbx wait a; sed /./!d out; };",
+		"finish() { tell a /tmp/go; status runsbx wait a; sed /./!d out; };",
 		flags, before, after);
 }
 
