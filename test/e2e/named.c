@@ -40,6 +40,20 @@ Test(named, files_and_servers_last)
 		"one\n12");
 }
 
+/* Its runsbx is held, so that these are all still in the queue when it learns of its end. */
+Test(named, requests_that_come_too_late_are_told_so)
+{
+	assert_output(
+		NAMED("runsbx run a --timeout 60 >out 2>&1 & owner=$!; soon inside a : 2>&-;"
+		      "kill -STOP $owner; soon grep -q ') T' /proc/$owner/stat; kill $owner; late=;"
+		      "for verb in 'exec a true' 'pause a' 'checkpoint a --file f' 'wait a' 'tar a "
+		      "--file t'; do"
+		      "  runsbx $verb 2>>told & late=\"$late $!\"; soon grep -q '(runsbx) S' "
+		      "/proc/$!/stat; done;"
+		      "kill -CONT $owner; wait $owner || echo $?; wait $late || :; cat out"),
+		"143\n");
+}
+
 Test(named, commands_inherit_and_add)
 {
 	assert_output(NAMED("mkdir -p base/sub; up a -e A=1 -e B=2 -w base; cd /;"

@@ -306,7 +306,7 @@ static bool attend(struct server *server, struct connection *connection)
 	return connection->served && watch(server, EPOLL_CTL_MOD, connection, 0) == 0;
 }
 
-static void admit(struct server *server)
+static struct connection *accept_next(struct server *server)
 {
 	autoclose int fd = -EMFILE;
 
@@ -318,13 +318,21 @@ static void admit(struct server *server)
 	if (fd == -EMFILE && server->connection_count > 0)
 		(void)watch(server, EPOLL_CTL_MOD, NULL, 0);
 	if (fd < 0 || state_peer(fd) < 0)
-		return;
+		return NULL;
 
 	struct connection *connection = xcalloc(1, sizeof(*connection));
 	connection->fd = take_fd(&fd);
 	list_append(&server->connections, &connection->link);
 	server->connection_count++;
-	if (watch(server, EPOLL_CTL_ADD, connection, EPOLLIN) < 0 || !attend(server, connection))
+	return connection;
+}
+
+static void admit(struct server *server)
+{
+	struct connection *connection = accept_next(server);
+
+	if (connection &&
+	    (watch(server, EPOLL_CTL_ADD, connection, EPOLLIN) < 0 || !attend(server, connection)))
 		drop(server, connection);
 }
 
@@ -440,11 +448,10 @@ void server_close(struct server *server)
 		return;
 	if (server->listener >= 0) {
 		state_release(server->folder, server->run->id, server->claim);
-		/* Those in the queue are to learn how it ended, too. */
-		for (size_t before = SIZE_MAX; before != server->connection_count;) {
-			before = server->connection_count;
-			admit(server);
-		}
+		/* Those in the queue are to learn how it ended, too. It is too late to serve them.
+		 */
+		while (accept_next(server))
+			continue;
 	}
 	list_for_each(connection, &server->connections, struct connection, link)
 		announce_end(server, connection);
