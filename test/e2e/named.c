@@ -40,18 +40,16 @@ Test(named, files_and_servers_last)
 		"one\n12");
 }
 
-/* Its runsbx is held, so that these are all still in the queue when it learns of its end. */
+/* The export keeps its runsbx from taking requests, until it is about to close its socket. */
 Test(named, requests_that_come_too_late_are_told_so)
 {
 	assert_output(
-		NAMED("runsbx run a --timeout 60 >out 2>&1 & owner=$!; soon inside a : 2>&-;"
-		      "kill -STOP $owner; soon grep -q ') T' /proc/$owner/stat; kill $owner; late=;"
-		      "for verb in 'exec a true' 'pause a' 'checkpoint a --file f' 'wait a' 'tar a "
-		      "--file t'; do"
-		      "  runsbx $verb 2>>told & late=\"$late $!\"; soon grep -q '(runsbx) S' "
-		      "/proc/$!/stat; done;"
-		      "kill -CONT $owner; wait $owner || echo $?; wait $late || :; cat out"),
-		"143\n");
+		NAMED("mkfifo out; runsbx run a --timeout 60 --export-tar out -- sh -c"
+		      "  'head -c 4M /dev/urandom >big; exit 3' & owner=$!; exec 3<out; head -c 1 "
+		      "<&3 >/dev/null;"
+		      "runsbx pause a 2>told & late=$!; soon grep -q '(runsbx) S' /proc/$late/stat;"
+		      "cat <&3 >/dev/null; status wait $owner; status wait $late"),
+		"3\n125\n");
 }
 
 Test(named, commands_inherit_and_add)

@@ -56,10 +56,8 @@ fuzzers:
 		STUB_CFLAGS='$(filter-out -fno-tree-%,$(STUB_CFLAGS))' \
 		SANITIZE=address,undefined,fuzzer-no-link \
 		$(FUZZ)/seeds $(FUZZ_TARGETS:%=$(FUZZ)/fuzzer-%)
-	@mkdir -p $(FUZZ)/corpus
+	@mkdir -p $(FUZZ_TARGETS:%=$(FUZZ)/corpus/%)
 	@cd $(FUZZ)/corpus && ../seeds
-	@mkdir -p $(FUZZ)/corpus/sites $(FUZZ)/corpus/archive
-	@mkdir -p $(FUZZ)/corpus/record $(FUZZ)/corpus/audit_log
 	@split -l 6 test/e2e/audit-v1.jsonl $(FUZZ)/corpus/audit_log/seed-
 	@printf '\3\0\0\0a\0\2\0\0\0b\377' >$(FUZZ)/corpus/record/seed
 	@install -D -m 644 -t $(FUZZ)/corpus/policy test/e2e/policy-v1.policy
@@ -71,7 +69,6 @@ fuzzers:
 	@gzip -dc test/e2e/layer-v1.tar.gz | split -b 6144 - $(FUZZ)/corpus/archive/seed-
 	@$(CC) -I. -shared -nostdlib -Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=16 \
 		-o $(FUZZ)/corpus/sites/seed test/unit/site_samples.S
-	@mkdir -p $(FUZZ)/corpus/backtrace
 	@cp $(FUZZ)/corpus/sites/seed $(FUZZ)/corpus/backtrace
 
 # The corpus grows from run to run. An input that fails is saved beside the log.

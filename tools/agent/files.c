@@ -89,7 +89,7 @@ static int ask_for_entry(const struct agent_call *call, const char *operation, c
 			 const char *second, struct agent_visitor visitor, struct buf *why)
 {
 	autochannel struct agent_channel channel = AGENT_CHANNEL_NONE;
-	struct agent_entry entry;
+	struct agent_entry entry = { .path = "" };
 	int err = begin(&channel, call, operation, path, second, NULL, why);
 
 	if (err == 0)

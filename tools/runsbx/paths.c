@@ -213,8 +213,9 @@ bool path_would_overwrite(const char *output, const char *kept)
 		return false;
 	if (stat(output, &a) == 0 && stat(kept, &b) == 0)
 		return !S_ISCHR(a.st_mode) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-	if (path_make_absolute(output, "", &first, &ignored) < 0 ||
-	    path_make_absolute(kept, "", &second, &ignored) < 0)
+	(void)path_make_absolute(output, "", &first, &ignored);
+	(void)path_make_absolute(kept, "", &second, &ignored);
+	if (!first || !second)
 		return false;
 
 	autofree char *real_output = path_resolve(first);

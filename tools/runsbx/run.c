@@ -119,11 +119,12 @@ static int check_sent(int err, struct buf *why)
 
 int run_command(struct run *run, enum control_type type, struct command_spec *spec, struct buf *why)
 {
+	static const char *no_command[] = { NULL };
 	struct streams *streams = &run->streams;
 	autobuf struct buf payload = { 0 };
 
 	/* A restored command runs already. */
-	spec->argv = run->restore.wanted ? (const char *[]){ NULL } : (const char **)run->command;
+	spec->argv = run->restore.wanted ? no_command : (const char **)run->command;
 	spec->fd_count = streams->count;
 	memcpy(spec->fd_numbers, streams->numbers, sizeof(spec->fd_numbers));
 	spec->observed = run->tracing.observed;

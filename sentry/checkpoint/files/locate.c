@@ -17,7 +17,7 @@ enum mount_kind {
 
 struct node *locate_root(void)
 {
-	return list_first(mount_table(), struct mount, link)->root;
+	return container_of(mount_table()->next, struct mount, link)->root;
 }
 
 /* Follows no link, checks no permission, and counts no denial. Returns a reference, or NULL. */
