@@ -330,7 +330,7 @@ void audit_end_call(long result)
 {
 	if (!call.task)
 		return;
-	walk_set_trail(NULL);
+	audit_end_search();
 	if (call.record.length > 0) {
 		if (is_due(result))
 			complete_record(result);
