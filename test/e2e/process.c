@@ -1,6 +1,7 @@
 /* Running a command and judging what it did. */
 #include "test/e2e/harness.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <poll.h>
@@ -246,6 +247,25 @@ static bool holds_sanitizer_report(const struct buf *text)
 	return false;
 }
 
+/* The leak check says this of a helper that runsbx kills just as it exits. It is no finding. */
+static void drop_leak_check_remarks(struct buf *text)
+{
+	static const char remark[] = "==Unable to get registers from thread ";
+	char *start;
+
+	while ((start = memmem(text->data, text->length, remark, strlen(remark)))) {
+		const char *end = strchrnul(start, '\n');
+
+		end += *end == '\n';
+		while (start > text->data && isdigit((unsigned char)start[-1]))
+			start--;
+		if (start - text->data >= 2)
+			start -= 2;
+		memmove(start, end, (size_t)(text->data + text->length - end));
+		buf_truncate(text, text->length - (size_t)(end - start));
+	}
+}
+
 struct process *process_finish(struct process *process)
 {
 	int status = 0;
@@ -258,6 +278,8 @@ struct process *process_finish(struct process *process)
 		process->status = WEXITSTATUS(status);
 	else
 		process->signal = WTERMSIG(status);
+	drop_leak_check_remarks(&process->out);
+	drop_leak_check_remarks(&process->err);
 	cr_assert(!holds_sanitizer_report(&process->err) && !holds_sanitizer_report(&process->out),
 		  "a sanitizer has found a fault: %s", process_describe(process));
 	return process;

@@ -11,7 +11,9 @@ static void check_plan(const struct lineage *lineage, const struct plan *plan)
 {
 	autofree bool *alive = xcalloc(plan->slot_count + 1, sizeof(*alive));
 
-	for (const struct step *step = plan->steps; step < plan->steps + plan->count; step++) {
+	for (size_t i = 0; i < plan->count; i++) {
+		const struct step *step = &plan->steps[i];
+
 		REQUIRE(step->slot >= 0 && (size_t)step->slot < plan->slot_count);
 		REQUIRE(alive[step->slot] == (step->kind != STEP_FORK));
 		REQUIRE(step->other == SLOT_FOUNDER ? step->kind != STEP_SETPGID

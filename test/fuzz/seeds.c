@@ -1,7 +1,11 @@
 /* seeds: writes a few valid inputs for each target, as TARGET/seed-N in the working folder. */
 #include "fs/image_format.h"
 #include "fs/transfer.h"
+#include "platform/x86_64/cpu.h"
+#include "platform/x86_64/vdso.h"
 #include "sentry/checkpoint/files/parts.h"
+#include "sentry/checkpoint/lineage.h"
+#include "sentry/checkpoint/region.h"
 #include "sentry/control.h"
 
 #include <elf.h>
@@ -261,6 +265,41 @@ static void save_open_files(void)
 	save("open_files", seed.data, seed.length);
 }
 
+/* Saves what `seed` holds behind the byte that picks its reader, and empties it. */
+static void save_state(uint8_t reader, struct buf *seed)
+{
+	autobuf struct buf whole = { 0 };
+
+	buf_append(&whole, &reader, 1);
+	buf_append(&whole, seed->data, seed->length);
+	save("checkpoint_state", whole.data, whole.length);
+	buf_truncate(seed, 0);
+}
+
+static void save_states(void)
+{
+	const struct region region = { .start = 0x400000, .end = 0x401000 };
+	const size_t fixtures_size = 5 * 8 + 4 + sizeof(struct stub_state) + 4;
+	struct lineage lineage = { .sentry = 1, .command = 2 };
+	autobuf struct buf seed = { 0 };
+
+	lineage_add(&lineage, &(struct relative){ .pid = 2, .session = 2, .group = 2 });
+	lineage_add_thread(&lineage, 3);
+	lineage_add(&lineage,
+		    &(struct relative){ .pid = 6, .parent = 2, .session = 2, .group = 4 });
+	lineage_add(&lineage, &(struct relative){ .pid = 7, .session = 5, .group = 5 });
+	lineage_encode(&lineage, &seed);
+	lineage_free(&lineage);
+	save_state(0, &seed);
+	region_encode(&region, &seed);
+	save_state(1, &seed);
+	cpu_put_description(&seed);
+	vdso_put(&seed);
+	save_state(2, &seed);
+	memset(buf_extend(&seed, fixtures_size), 0, fixtures_size);
+	save_state(3, &seed);
+}
+
 int main(void)
 {
 	save_greetings();
@@ -275,6 +314,7 @@ int main(void)
 	save_transfer(true);
 	save_checkpoint_layer();
 	save_open_files();
+	save_states();
 	save_image();
 	save_conversations();
 	save_agent_seeds();
