@@ -91,6 +91,6 @@ int ipc_save(struct saver *saver);
 int ipc_load(struct loader *loader, uint32_t kind, struct reader *payload);
 int ipc_finish(struct loader *loader);
 
-/* The segment that is mapped, or -ENOENT. Such a mapping is no business of the inodes'. */
-int ipc_segment_of(const struct mapping *mapping);
+/* The segment with this memfd, or -ENOENT. A mapping of it is no business of the inodes'. */
+int ipc_segment_of(dev_t dev, ino_t ino);
 int ipc_open_to_map(int segment, bool writable);

@@ -64,7 +64,7 @@ static enum region_kind kind_of(const struct mapping *mapping)
 		return skip_prefix(mapping->name, "[vvar") ? REGION_VDSO_DATA : REGION_ANONYMOUS;
 	if (view_has_inode(mapping->dev, mapping->ino))
 		return REGION_VIEW;
-	return ipc_segment_of(mapping) >= 0 ? REGION_SEGMENT : REGION_INODE;
+	return ipc_segment_of(mapping->dev, mapping->ino) >= 0 ? REGION_SEGMENT : REGION_INODE;
 }
 
 static struct region region_of(const struct mapping *mapping)

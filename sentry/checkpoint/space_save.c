@@ -114,7 +114,7 @@ static int name_source(struct saver *saver, struct task *task, struct listed_reg
 	struct region *region = &listed->region;
 
 	if (region->kind == REGION_SEGMENT)
-		region->source = (uint32_t)ipc_segment_of(&listed->mapping);
+		region->source = (uint32_t)ipc_segment_of(listed->mapping.dev, listed->mapping.ino);
 	return region->kind == REGION_INODE
 		       ? inodes_save_mapping(saver, task, &listed->mapping, &region->source)
 		       : 0;

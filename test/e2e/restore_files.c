@@ -67,6 +67,15 @@ PLATFORM_TEST(restore_files, thousands_under_a_low_limit)
 	assert_output(process_finish(process_start(command)), "ready\ndone\n");
 }
 
+PLATFORM_TEST(restore_files, a_copy_of_what_the_sentry_lent_is_no_obstacle)
+{
+	static const char script[] = "for case in lent_view lent_segment; do up a;"
+				     "  settle a kept_ipc $case; save a; back b; wake b;"
+				     "  runsbx delete --force b; done";
+
+	assert_output(run_on(platform, script), "ready\ndone\nready\ndone\n");
+}
+
 Test(restore_files, a_share_is_live_and_must_be_granted_again)
 {
 	static const char script[] =

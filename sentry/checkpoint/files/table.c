@@ -1,6 +1,7 @@
 /* A survey of the guests' descriptors, through /proc. */
 #include "fs/inotify.h"
 #include "fs/layer.h"
+#include "fs/view.h"
 #include "net/socket.h"
 #include "platform/channel.h"
 #include "sentry/checkpoint/files/descriptor.h"
@@ -135,6 +136,14 @@ static int classify(struct descriptor *descriptor, mode_t mode, const char *info
 	return FILE_OUTSIDE;
 }
 
+/* For the moment that it takes to map it. A fork() in that moment leaves a copy that nobody knows.
+ */
+static bool is_lent(const struct stat *st)
+{
+	return view_has_inode(st->st_dev, st->st_ino) ||
+	       ipc_segment_of(st->st_dev, st->st_ino) >= 0;
+}
+
 /* Returns 1, or 0 for one that has gone or is not the guest's. */
 static int inspect(struct descriptor *descriptor, struct buf *why)
 {
@@ -169,6 +178,8 @@ static int inspect(struct descriptor *descriptor, struct buf *why)
 					 "whose number is too high; use a lower one");
 	if (type >= 0)
 		return 1;
+	if (is_lent(&st))
+		return 0;
 	/* A guest that runs may have closed it meanwhile. */
 	if (procfs_stat_fd(tid, descriptor->number, &again) < 0 || again.st_ino != st.st_ino ||
 	    type_by_link(descriptor) >= 0)

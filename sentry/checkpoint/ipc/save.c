@@ -6,13 +6,12 @@
 
 #define PIECE_SIZE (1 << 20)
 
-int ipc_segment_of(const struct mapping *mapping)
+int ipc_segment_of(dev_t dev, ino_t ino)
 {
 	for (int i = 0; i < shm_table.end; i++) {
 		const struct ipc_object *object = shm_table.slots[i];
 
-		if (object && segment_of(object)->ino == mapping->ino &&
-		    segment_of(object)->dev == mapping->dev)
+		if (object && segment_of(object)->ino == ino && segment_of(object)->dev == dev)
 			return object->id;
 	}
 	return -ENOENT;

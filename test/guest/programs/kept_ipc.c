@@ -2,6 +2,7 @@
 #include "test/guest/programs/kept.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/msg.h>
 #include <sys/sem.h>
@@ -188,13 +189,92 @@ static void queues(void)
 	FAILS(msgrcv(id, &(struct note){ 0 }, 0, 0, IPC_NOWAIT), ENOMSG);
 }
 
+static atomic_int copy = -1;
+static atomic_bool looking = true;
+
+static void *copy_descriptor(void *number)
+{
+	while (looking && (copy = dup(*(const int *)number)) < 0)
+		sched_yield();
+	return NULL;
+}
+
+/*
+ * The sentry lends a descriptor for a moment, to map a segment or the view. Another thread's fork()
+ * may copy it by chance, and here a dup() does so on purpose.
+ */
+static bool catches_loan(void (*borrow)(void))
+{
+	int next = MUST_FD(dup(STDOUT_FILENO));
+	pthread_t thread;
+
+	close(next);
+	SAME(pthread_create(&thread, NULL, copy_descriptor, &next), 0);
+	borrow();
+	looking = false;
+	SAME(pthread_join(thread, NULL), 0);
+	return copy >= 0;
+}
+
+/* A process is lent the view only once, so each try takes a new one. */
+static void rest_with_a_loan(void (*borrow)(void))
+{
+	for (int tries = 0; tries < 1000; tries++) {
+		int verdict[2];
+		bool caught;
+
+		MUST(pipe(verdict));
+
+		const pid_t child = fork_sleeper();
+		if (child == 0) {
+			caught = catches_loan(borrow);
+			SAME(write(verdict[1], &caught, 1), 1);
+			if (caught)
+				SAME(read(waking[0], &caught, 1), 0);
+			borrow();
+			_exit(0);
+		}
+		close(verdict[1]);
+		SAME(read(verdict[0], &caught, 1), 1);
+		close(verdict[0]);
+		if (caught)
+			rest();
+		reap(child);
+		if (caught)
+			return;
+	}
+	fail(__LINE__, "no loan was caught", 0);
+}
+
+static void attach_new_segment(void)
+{
+	const int id = MUST_FD(shmget(IPC_PRIVATE, 1, 0600));
+
+	*attach(id, 0) = 1;
+	MUST(shmctl(id, IPC_RMID, NULL));
+}
+
+static void ask_often(void)
+{
+	for (int i = 0; i < 400; i++)
+		MUST(access(".", F_OK));
+}
+
+static void lent_segment(void)
+{
+	rest_with_a_loan(attach_new_segment);
+}
+
+static void lent_view(void)
+{
+	rest_with_a_loan(ask_often);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct kept_case cases[] = {
-		CASE(segments),
-		CASE(removed_segment),
-		CASE(semaphores),
-		CASE(queues),
+		CASE(segments), CASE(removed_segment),         CASE(semaphores),
+		CASE(queues),   CASE_ON_REQUEST(lent_segment), CASE_ON_REQUEST(lent_view),
 	};
 
 	return run_cases(cases, ARRAY_SIZE(cases), argv + 1);
