@@ -32,11 +32,12 @@ TEST_BODY(run_script_in_container)
 static void add_script(struct criterion_test_set *set, const char *name)
 {
 	const char *id = xasprintf("programs/%.*s", (int)strcspn(name, "."), name);
-	/* It takes long, and the build under test has already shown it to work on plain Linux. */
+	/* It takes long, so it runs in one mode alone: the container's, which needs root, or this.
+	 */
 	bool once = streq(name, "self_build.sh");
 
 	for (const struct mode *mode = modes(); mode->name; mode++) {
-		if (!once || streq(mode->name, geteuid() == 0 ? "sandbox-nobody" : "sandbox"))
+		if (!once || (geteuid() != 0 && streq(mode->name, "sandbox")))
 			add_test(set, id, mode->name, run_script);
 	}
 	add_test(set, id, "container", run_script_in_container);

@@ -1,6 +1,7 @@
 # `make fuzz` runs each libFuzzer target for FUZZ_SECONDS, and `make fuzz-NAME` runs one.
 
 FUZZ_SECONDS ?= 3
+FUZZ_CFLAGS ?= -O1 -g1
 FUZZ := $(BUILD)/fuzz
 FUZZ_TARGETS := $(filter-out seeds,$(basename $(notdir $(wildcard test/fuzz/*.c))))
 
@@ -52,7 +53,7 @@ fuzz: $(FUZZ_TARGETS:%=fuzz-%)
 # The code is written to gcc's warnings, and clang 14 takes cleanup variables for unused ones.
 fuzzers:
 	@tools/deps/install fuzz
-	@$(MAKE) -s BUILD=$(FUZZ) CC=clang WARNINGS=-w CFLAGS='-O1 -g1' \
+	@$(MAKE) -s BUILD=$(FUZZ) CC=clang WARNINGS=-w CFLAGS='$(FUZZ_CFLAGS)' \
 		STUB_CFLAGS='$(filter-out -fno-tree-%,$(STUB_CFLAGS))' \
 		SANITIZE=address,undefined,fuzzer-no-link \
 		$(FUZZ)/seeds $(FUZZ_TARGETS:%=$(FUZZ)/fuzzer-%)
