@@ -116,7 +116,8 @@ test('a bad request is told what is wrong with it', async () => {
   assert.deepEqual(await shared.list(), before);
 
   for (const [target, status] of [['/nowhere', 404], ['/sandboxes/..%2F..', 404],
-    ['/sandboxes/%1b%ff%0a', 404], ['/sandboxes/x/pause', 405],
+    ['/sandboxes/%1b%ff%0a', 404], ['/sandboxes/x/pause', 405], ['/sandboxes%00x', 400],
+    ['/sandboxes/x', 404],
     ...['limit=0', 'order=up', 'state=x', 'nextToken=x', 'startedAfter=now', 'metadata=a',
       'template=%00'].map((query) => [`/v2/sandboxes?${query}`, 400])]) {
     assert.equal((await shared.request('GET', target)).json.code, status, target);

@@ -21,6 +21,7 @@ struct connection {
 	bool evicted;
 	bool over_limit;     /* it is there only to be told so */
 	atomic_bool trusted; /* a request on it has shown a key or a token */
+	bool target_has_nul; /* that of the request which is being read */
 	_Atomic int64_t deadline;
 };
 

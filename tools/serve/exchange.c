@@ -31,6 +31,19 @@ void exchange_note_connection(void *unused, struct MHD_Connection *peer, void **
 		connection_close(take_ptr(context));
 }
 
+static struct connection *connection_of(struct MHD_Connection *peer)
+{
+	return MHD_get_connection_info(peer, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+size_t exchange_unescape(void *unused, struct MHD_Connection *peer, char *text)
+{
+	const size_t length = MHD_http_unescape(text);
+
+	connection_of(peer)->target_has_nul |= strlen(text) != length;
+	return length;
+}
+
 static enum MHD_Result copy_value(void *context, enum MHD_ValueKind kind, const char *name,
 				  size_t name_size, const char *value, size_t value_size)
 {
@@ -38,7 +51,7 @@ static enum MHD_Result copy_value(void *context, enum MHD_ValueKind kind, const 
 	struct strlist *pairs = kind == MHD_HEADER_KIND ? &request->headers : &request->query;
 
 	if (strlen(name) != name_size || (value && strlen(value) != value_size))
-		request->query_has_nul = true;
+		request->has_nul = true;
 	strlist_add(pairs, xstrdup(name));
 	strlist_add(pairs, xstrdup(value ?: ""));
 	return MHD_YES;
@@ -73,17 +86,19 @@ static void *run_handler(void *context)
 static struct request *request_start(struct MHD_Connection *peer, const char *method,
 				     const char *path)
 {
+	struct connection *connection = connection_of(peer);
 	struct request *request = xcalloc(1, sizeof(*request));
 	pthread_attr_t attributes;
 
 	*request = (struct request){
 		.method = xstrdup(method),
 		.path = xstrdup(path),
-		.connection = MHD_get_connection_info(peer, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
-				      ->socket_context,
+		.has_nul = connection->target_has_nul,
+		.connection = connection,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
 	};
+	connection->target_has_nul = false;
 	random_digits(request->id, RANDOM_DIGITS);
 	http_add_header(request, REQUEST_ID_HEADER, request->id);
 	MHD_get_connection_values_n(peer, MHD_HEADER_KIND | MHD_GET_ARGUMENT_KIND, copy_value,

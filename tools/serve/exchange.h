@@ -9,6 +9,9 @@
 void exchange_note_connection(void *unused, struct MHD_Connection *peer, void **context,
 			      enum MHD_ConnectionNotificationCode event);
 
+/* Decodes the path and each part of the query. The library would not tell of a NUL in the path. */
+size_t exchange_unescape(void *unused, struct MHD_Connection *peer, char *text);
+
 enum MHD_Result exchange_step(void *unused, struct MHD_Connection *peer, const char *path,
 			      const char *method, const char *version, const char *data,
 			      size_t *size, void **context);

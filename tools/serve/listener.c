@@ -82,6 +82,7 @@ int listener_start(struct buf *url, struct buf *why)
 		MHD_OPTION_LISTEN_SOCKET, listener,
 		MHD_OPTION_NOTIFY_CONNECTION, exchange_note_connection, NULL,
 		MHD_OPTION_NOTIFY_COMPLETED, exchange_end, NULL,
+		MHD_OPTION_UNESCAPE_CALLBACK, exchange_unescape, NULL,
 		MHD_OPTION_CONNECTION_LIMIT, settings.max_connections + SPARE_CONNECTIONS,
 		MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BYTES,
 		MHD_OPTION_THREAD_STACK_SIZE, (size_t)THREAD_STACK_BYTES,

@@ -21,7 +21,7 @@ struct request {
 	char id[RANDOM_TEXT_SIZE];
 	char *method, *path;
 	struct strlist headers, query;
-	bool query_has_nul;
+	bool has_nul; /* which has cut the path, or a name or a value, short */
 	struct connection *connection;
 	pthread_t thread;
 	bool has_thread;

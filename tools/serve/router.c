@@ -207,8 +207,8 @@ static int serve(struct request *request)
 		return refuse_ambiguous(request);
 	if (!request->route)
 		return refuse_unrouted(request, destination, &methods);
-	if (request->query_has_nul)
-		return http_fail(request, HTTP_BAD_REQUEST, "the query holds a NUL");
+	if (request->has_nul)
+		return http_fail(request, HTTP_BAD_REQUEST, "the path or the query holds a NUL");
 	if (request->route->access >= ACCESS_SANDBOX)
 		return serve_inside(request);
 
