@@ -305,6 +305,16 @@ Test(named, a_command_that_was_given_up_never_starts)
 		      "143\n");
 }
 
+Test(named, force_ends_a_sandbox_whose_sentry_is_stuck)
+{
+	assert_output(
+		NAMED("up a -- sleep 100 2>/dev/null;"
+		      "kill -STOP $(pgrep -P $(field a pid) -f runsbx-sentry);"
+		      "refused runsbx delete --force a | grep -c 'is deleted, but.*did not answer';"
+		      "runsbx list --json"),
+		"1\n[]\n");
+}
+
 Test(named, running_out_of_descriptors_loses_nothing)
 {
 	struct command command = named_script(

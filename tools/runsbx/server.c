@@ -23,7 +23,7 @@ struct server {
 	int64_t idle_since;
 	time_t created;
 	enum sandbox_state state;
-	bool deleted;
+	bool deleted, forced;
 	bool saving;       /* a connection for a checkpoint is open */
 	struct buf ending; /* the payload of CONTROL_ENDED, once there is one */
 };
@@ -159,6 +159,8 @@ static bool begin_deletion(struct run *run, struct control_message *request, int
 	autobuf struct buf was_running = { 0 };
 
 	server->deleted = true;
+	/* One that has just been saved is not stuck, however long it takes to die. */
+	server->forced |= force && !(flags & DELETE_CHECKPOINTED);
 	run->outcome.checkpointed |= flags & DELETE_CHECKPOINTED;
 	audit_deletion(connection);
 	if (server->state != SANDBOX_STOPPED)
@@ -362,6 +364,11 @@ int64_t server_idle_deadline(const struct server *server)
 	    server->state == SANDBOX_PAUSED)
 		return NEVER;
 	return last_use(server) + server->run->options->idle_timeout_ns;
+}
+
+bool server_was_forced(const struct server *server)
+{
+	return server && server->forced;
 }
 
 int server_open(struct run *run, struct buf *why)

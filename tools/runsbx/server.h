@@ -21,6 +21,9 @@ void server_proceed(struct server *server);
 /* When --idle-timeout runs out, unless a request comes first; or NEVER. */
 int64_t server_idle_deadline(const struct server *server);
 
+/* Whether `delete --force` has told the sentry to kill. */
+bool server_was_forced(const struct server *server);
+
 /*
  * The command has ended as run->outcome says; `text` is the closing line, or "". Tells those who
  * wait. A detached sandbox then stays, with its files, until it is deleted or its time is up.

@@ -256,12 +256,16 @@ static int await_answer(struct supervisor *supervisor, int64_t deadline,
 				return -ETIMEDOUT;
 			note_limit(supervisor, LIMIT_TIMEOUT);
 		}
-		if (killed || supervisor->limit == LIMIT_NONE)
+
+		const bool forced = server_was_forced(server);
+		if (killed || (supervisor->limit == LIMIT_NONE && !forced))
 			continue;
 		killed = true;
-		child_tell(supervisor->sentry, CONTROL_KILL, NULL);
-		deadline = monotonic_ns() +
-			   (wants_files(supervisor->run) ? EXPORT_GRACE_NS : GRACE_NS);
+		if (!forced)
+			child_tell(supervisor->sentry, CONTROL_KILL, NULL);
+		deadline = monotonic_ns() + (wants_files(supervisor->run) ? EXPORT_GRACE_NS
+					     : forced                     ? DELETE_GRACE_NS
+									  : GRACE_NS);
 	}
 }
 
@@ -313,6 +317,9 @@ static void blame_sentry(struct outcome *outcome, int err, int status)
 	if (err == -EBADMSG)
 		buf_printf(why, "the sentry sent a malformed message; install runsbx and its "
 				"sentry from one build");
+	else if (err == -ETIMEDOUT)
+		buf_printf(why, "the sentry did not answer, and was killed; unless you stopped it, "
+				"report this as a bug");
 	else if (err != -EPIPE)
 		buf_printf(
 			why,

@@ -5,6 +5,8 @@
 
 /* How long a sentry gets to obey, and a destination to take more once the run is being ended. */
 #define GRACE_NS NS_PER_SEC
+/* For `delete --force`, which reports a sentry that had to be killed as a failure. */
+#define DELETE_GRACE_NS (5 * NS_PER_SEC)
 /* Large guests take long to die, and the files go with a sentry that is not waited for. */
 #define EXPORT_GRACE_NS (30 * NS_PER_SEC)
 
