@@ -33,6 +33,9 @@ static bool is_wanted(const struct mode *mode, const char *area)
 
 	if (names)
 		return is_listed(names, mode->name);
+	/* In the other modes too, the sentry serves the first question about each file. */
+	if (mode->flags == unpatched_flags && mode->user == USER_NOBODY)
+		return false;
 	return !mode->areas || (area && mode->user == USER_CALLER && is_listed(mode->areas, area));
 }
 

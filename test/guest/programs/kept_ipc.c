@@ -194,8 +194,10 @@ static atomic_bool looking = true;
 
 static void *copy_descriptor(void *number)
 {
-	while (looking && (copy = dup(*(const int *)number)) < 0)
+	while (looking && copy < 0) {
+		copy = dup(*(const int *)number);
 		sched_yield();
+	}
 	return NULL;
 }
 
